@@ -1,0 +1,1 @@
+"""A workbench for uncertainty-aware steering of language models."""

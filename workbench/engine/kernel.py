@@ -1,0 +1,78 @@
+"""oneDNN's float32 linear kernel, on processors where it beats torch's default.
+
+The swap is a `TorchFunctionMode`, so it ends with its `with` block and never touches a model or
+copies a weight. Both kernels compute in float32; only the order of the sums differs.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
+
+from workbench.errors import InputError
+
+# Below this many rows a product is bound by memory, and oneDNN's set-up costs more than it saves.
+_FEWEST_ROWS = 4
+_WINNING_RATIO = 1.15
+
+
+def _onednn(
+    x: Float[Tensor, "*rows d_in"], weight: Float[Tensor, "d_out d_in"], bias: Float[Tensor, " d_out"] | None = None
+) -> Float[Tensor, "*rows d_out"]:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return product
+
+
+def _suits(x: Tensor, weight: Tensor) -> bool:
+    return (
+        type(weight) in (Tensor, torch.nn.Parameter)
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and weight.ndim == 2
+        and x.numel() >= _FEWEST_ROWS * x.shape[-1]
+        and not torch.is_grad_enabled()
+    )
+
+
+class OneDnn(TorchFunctionMode):
+    """Sends float32 linear layers on the CPU to oneDNN, GPT-2's `addmm` form included."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func is linear and not kwargs and _suits(args[0], args[1]):
+            return _onednn(*args)
+        if func is torch.addmm and not kwargs and args[0].ndim == 1 and _suits(args[1], args[2]):
+            return _onednn(args[1], args[2].T, args[0])
+        return func(*args, **(kwargs or {}))
+
+
+@cache
+def _onednn_wins() -> bool:
+    if not (torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        return False
+    x, weight = torch.ones(256, 768, dtype=torch.float32), torch.ones(1024, 768, dtype=torch.float32)
+
+    def seconds(kernel: Callable[[Tensor, Tensor], Tensor]) -> float:
+        start = time.perf_counter()
+        kernel(x, weight)
+        return time.perf_counter() - start
+
+    default, onednn = zip(*((seconds(linear), seconds(_onednn)) for _ in range(8)), strict=True)
+    return min(default) > _WINNING_RATIO * min(onednn)
+
+
+def fast_matmul() -> AbstractContextManager[object]:
+    """Use whichever float32 kernel is faster here, or the one that `UAS_KERNEL` names."""
+    choice = os.environ.get("UAS_KERNEL", "auto")
+    if choice not in ("auto", "onednn", "torch"):
+        raise InputError(f"UAS_KERNEL is {choice!r}; it must be auto, onednn or torch")
+    return OneDnn() if choice == "onednn" or (choice == "auto" and _onednn_wins()) else nullcontext()

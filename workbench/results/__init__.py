@@ -1,0 +1,1 @@
+"""Runs: their tables, their folders, and resuming them."""

@@ -1,0 +1,92 @@
+"""`Run`: what any experiment returns, and the folder that it is kept in (see docs/run-folder.md)."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.results.files import atomic, write_text
+
+FORMAT_VERSION = 1
+META = "run.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """An experiment's settings (`meta`) and tidy tables. It holds no model.
+
+    Each table is an attribute too: `run.options` is `run.tables["options"]`.
+    """
+
+    meta: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def kind(self) -> str:
+        """The experiment that made it: score, sweep, signals, ablation, layers, heads or generate."""
+        return str(self.meta["kind"])
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """Each condition's settings by name, in the order of the results table."""
+        return dict(self.meta["conditions"])
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        tables: Mapping[str, pd.DataFrame] = self.__dict__.get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"this run has no table {name!r}; it has {', '.join(tables)}")
+        return tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+    def summary(self) -> pd.DataFrame:
+        """The results table, as in `summary.csv`."""
+        from workbench.analysis import summary
+
+        return summary(self)
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the run, its summary and its report to a new or empty folder."""
+        folder = Path(folder).expanduser()
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} already exists and is never overwritten; name another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        write_run(self, folder)
+        return folder
+
+    def __repr__(self) -> str:
+        from workbench.plots.tables import run_text
+
+        return run_text(self)
+
+    def _repr_html_(self) -> str:
+        from workbench.plots.tables import run_html
+
+        return run_html(self)
+
+
+def write_meta(meta: Mapping[str, Any], folder: Path) -> None:
+    write_text(folder / META, json.dumps(meta, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_run(run: Run, folder: Path) -> None:
+    """Write the tables, then the `run.json` that lists them, then what is derived from both."""
+    from workbench.plots.report import write_report
+
+    for name, table in run.tables.items():
+        with atomic(folder / f"{name}.parquet") as scratch:
+            table.to_parquet(scratch, index=False)
+    write_meta({**run.meta, "tables": list(run.tables)}, folder)
+    write_report(run, folder)
+
+
+def load_run(folder: str | Path) -> Run:
+    """Open a run folder."""
+    folder = Path(folder).expanduser()
+    meta = json.loads((folder / META).read_text(encoding="utf-8"))
+    return Run(meta, {name: pd.read_parquet(folder / f"{name}.parquet") for name in meta["tables"]})
