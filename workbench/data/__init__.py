@@ -1,0 +1,22 @@
+"""Questions, and the benchmarks, built-in sets and files that they are read from (see docs/data.md)."""
+
+from workbench.data.load import (
+    NAMES,
+    load_pairs,
+    load_prompts,
+    load_questions,
+    neutral_prompts,
+    reference_set,
+)
+from workbench.data.question import Question, Questions
+
+__all__ = [
+    "NAMES",
+    "Question",
+    "Questions",
+    "load_pairs",
+    "load_prompts",
+    "load_questions",
+    "neutral_prompts",
+    "reference_set",
+]
