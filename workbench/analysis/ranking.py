@@ -1,0 +1,61 @@
+"""The AUC, `P(positive > negative) + ½ P(positive = negative)`, with an interval over questions.
+
+The scores are sorted once. The estimate is exact. For the interval the sorted scores are cut into bins and
+counted by question, so that all resamples together are one matrix product. Binning drops about one part in
+`BINS`² of the variance, and the replicates are shifted by what it does to the estimate.
+"""
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int, Shaped
+
+from workbench.analysis import stats
+from workbench.analysis.stats import Estimate
+
+BINS = 64
+
+
+def auc(
+    scores: Shaped[np.ndarray, " item"],
+    positive: Bool[np.ndarray, " item"],
+    question: Int[np.ndarray, " item"],
+) -> Estimate:
+    """How well a higher score marks the positive items. Missing scores are left out."""
+    known = ~np.isnan(scores)
+    scores, positive, question = scores[known], positive[known], question[known]
+    if positive.all() or not positive.any():
+        return Estimate(np.nan)
+    rank = np.unique(scores, return_inverse=True)[1]
+    counts = np.bincount(2 * rank + positive, minlength=2 * rank.max() + 2).reshape(-1, 2)
+    value = float(_area(counts))
+
+    cluster, questions = pd.factorize(question, sort=True)
+    n = len(questions)
+    if value in (0, 1):
+        # Every resample is perfect too, so bound the share of questions that could be otherwise.
+        return stats.share(
+            np.full(min(len(np.unique(cluster[side])) for side in (positive, ~positive)), value)
+        )
+    cell = (cluster * BINS + _bins(counts)[rank]) * 2 + positive
+    binned = np.bincount(cell, minlength=n * BINS * 2).reshape(n, -1)
+    drawn = stats.resamples(n) @ binned.astype(np.float32)
+    shift = value - _area(binned.sum(axis=0).reshape(BINS, 2))
+    return stats.resampled(value, np.clip(_area(drawn.reshape(-1, BINS, 2)) + shift, 0, 1), n)
+
+
+def _area(counts: Shaped[np.ndarray, "*batch rank 2"]) -> Float[np.ndarray, "*batch"]:
+    negative, positive = counts[..., 0], counts[..., 1]
+    wins = (positive * (negative.cumsum(axis=-1) - negative / 2)).sum(axis=-1)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(wins / (positive.sum(axis=-1) * negative.sum(axis=-1)))
+
+
+def _bins(counts: Int[np.ndarray, "rank 2"]) -> Int[np.ndarray, " rank"]:
+    """Cut the ranks finely where the classes mix: a stretch of one class loses nothing in one bin."""
+    kind = (counts > 0) @ np.array([1, 2])
+    changes = np.concatenate([[0], (kind[1:] != kind[:-1]) | (kind[1:] == 3)])
+    stretch = changes.cumsum()
+    if stretch[-1] < BINS:
+        return stretch
+    mass = (counts / counts.sum(axis=0)).sum(axis=1) + changes / stretch[-1]
+    return np.asarray(((mass.cumsum() - mass / 2) / mass.sum() * BINS).astype(int))

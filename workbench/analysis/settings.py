@@ -1,0 +1,66 @@
+"""What a run's settings say about its conditions, and checks on what an analysis is asked for."""
+
+from collections.abc import Collection
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.results.run import Run
+
+
+def has(run: Run, *names: str) -> bool:
+    return all(name in run.tables and len(run.tables[name]) > 0 for name in names)
+
+
+def table(run: Run, name: str) -> pd.DataFrame:
+    if not has(run, name):
+        raise InputError(
+            f"this needs a run with rows in the table {name!r}, and this {run.kind} run has none"
+        )
+    return run.tables[name]
+
+
+def choose(what: str, value: Any, known: Collection[Any]) -> None:
+    if value not in known:
+        raise InputError(f"unknown {what} {value!r}; choose from {', '.join(map(str, known))}")
+
+
+def check_question(run: Run, question: int) -> None:
+    numbers = run.questions["question"]
+    if question not in numbers.to_list():
+        raise InputError(f"no question {question!r}; this run has {numbers.min()} to {numbers.max()}")
+
+
+def baseline(run: Run) -> str | None:
+    """`base`, or else the first condition with neither steering nor an instruction."""
+    if "base" in run.conditions:
+        return "base"
+    plain = (name for name, c in run.conditions.items() if not (c["steering"] or c["instruction"]))
+    return next(plain, None)
+
+
+def required_baseline(run: Run) -> str:
+    name = baseline(run)
+    if name is None:
+        raise InputError("this compares conditions with the unsteered model; add base to the run")
+    return name
+
+
+def conditions(run: Run) -> pd.DataFrame:
+    """Each condition's method (its family in a grid, or else its name), signal, rule, α and k."""
+    rows = []
+    for name, condition in run.conditions.items():
+        steering = condition["steering"] or {}
+        signal = steering.get("signal")
+        rows.append(
+            {
+                "condition": name,
+                "method": condition.get("method") or name,
+                "signal": signal["name"] if signal else "",
+                "rule": steering["rule"] if signal else "",
+                "alpha": float(steering.get("alpha", 0)),
+                "k": steering["k"] if signal else 0,
+            }
+        )
+    return pd.DataFrame(rows)

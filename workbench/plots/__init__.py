@@ -1,0 +1,1 @@
+"""Figures, tables for display, and the report. A figure is returned, never shown."""
