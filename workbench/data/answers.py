@@ -50,5 +50,10 @@ def answer_position(answer: str, options: Sequence[str], column: str, first_colu
 def _matches(answer: str, options: Sequence[str]) -> list[int]:
     if answer in options:
         return [position for position, option in enumerate(options) if option == answer]
-    wanted = normalised(answer)
-    return [position for position, option in enumerate(options) if normalised(option) == wanted]
+    wanted = _loosely(answer)
+    return [position for position, option in enumerate(options) if _loosely(option) == wanted]
+
+
+def _loosely(text: str) -> str:
+    """Spreadsheets write True as TRUE, and pandas writes 2 as 2.0."""
+    return normalised(text).removesuffix(".0")

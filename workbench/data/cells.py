@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -17,13 +18,14 @@ _LABELS = {
     **dict.fromkeys(("true", "yes", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "0", "0.0"), False),
 }
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED = re.compile(r"'[^'\\]*(?:\\.[^'\\]*)*'" r'|"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
-        raise InputError(f"an object repeats a key: {brief([key for key, _ in pairs])}")
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"an object repeats the key {brief(repeated)}")
     return record
 
 
@@ -79,7 +81,9 @@ def _written_list(written: str, column: str) -> list[Any]:
     # pandas writes lists as Python does, and arrays without the commas, where Python would join the texts.
     with suppress(ValueError, SyntaxError):
         if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", written)):
-            return [ast.literal_eval(each) for each in _QUOTED.findall(written)]
+            return [
+                ast.literal_eval(each) if "\\" in each else each[1:-1] for each in _QUOTED.findall(written)
+            ]
     if re.fullmatch(r"\[(?:True|False|[\s,])*\]", written):
         return re.findall("True|False", written)
     raise InputError(f'{column} is not a valid list: {brief(written)}; write one such as ["a", "b"]')

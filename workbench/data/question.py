@@ -212,7 +212,7 @@ class Questions(Sequence[Question]):
 
     def _title(self) -> str:
         options = sum(len(item.choices) for item in self)
-        noun = self.kind if options else "prompt"
+        noun = "prompt" if self and not options else self.kind
         count = f"{self.name}: {len(self):,} {noun}{'' if len(self) == 1 else 's'}"
         return f"{count}, {options:,} options" if options and noun == "question" else count
 

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,9 +42,7 @@ class Cells(dict[str, Any]):
 @lru_cache(maxsize=64)
 def _tidy(columns: tuple[object, ...]) -> tuple[tuple[str, ...], frozenset[str]]:
     names = tuple(re.sub(r"[\s_-]+", "_", str(each).strip("\ufeff").strip().lower()) for each in columns)
-    seen: set[str] = set()
-    repeated = {name for name in names if name in seen or seen.add(name)}  # type: ignore[func-returns-value]
-    return names, frozenset(repeated)
+    return names, frozenset(name for name, count in Counter(names).items() if count > 1)
 
 
 def _row(place: str, value: object) -> Row:
@@ -77,7 +76,7 @@ def object_rows(source: Any, name: str) -> Iterator[Row]:
         )
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise InputError(f"expected a name, a path, a DataFrame or a list, but got {brief(source)}")
-    if hasattr(source, "__len__"):
+    if isinstance(source, Sized):
         check_count(name, len(source))
     # A dataset stores a class label as its position among the names, where 0 may well mean true.
     classes = getattr((getattr(source, "features", None) or {}).get("label"), "names", None)
@@ -99,10 +98,16 @@ def _check_size(path: Path, size: int) -> None:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: the text isn't UTF-8; save the file as UTF-8") from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: the text holds a NUL character; save the file as UTF-8")
+    if path.suffix.lower() != ".json":
+        check_count(path, text.count("\n") - 1)
+    return text
 
 
 def _json_rows(path: Path) -> Iterator[Row]:
@@ -111,7 +116,7 @@ def _json_rows(path: Path) -> Iterator[Row]:
     line, start, end = 1, 0, 0
     while following := _JSON_VALUE.search(text, end):
         line += text.count("\n", start, following.start())
-        start = following.start()
+        first, start = end == 0, following.start()
         try:
             value, end = JSON.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -122,16 +127,11 @@ def _json_rows(path: Path) -> Iterator[Row]:
             raise InputError(f"{path}, line {line}: the JSON is nested too deeply") from error
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
-        if isinstance(value, list) and start == _start(text) and not _JSON_VALUE.search(text, end):
+        if first and isinstance(value, list) and not _JSON_VALUE.search(text, end):
             check_count(path, len(value))
             yield from (_row(f"{path}, item {number}", item) for number, item in enumerate(value, 1))
         else:
             yield _row(f"{path}, line {line}", value)
-
-
-def _start(text: str) -> int:
-    first = _JSON_VALUE.search(text)
-    return first.start() if first else 0
 
 
 def _table_rows(path: Path) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from workbench.data.answers import ANSWER_COLUMNS, answer_position
 from workbench.data.cells import is_empty, items, label, text
-from workbench.data.question import Question, Questions, brief
+from workbench.data.question import Kind, Question, Questions, brief
 from workbench.data.rows import Cells, Row, check_count
 from workbench.errors import InputError
 
@@ -54,9 +54,7 @@ def _read_all(rows: Iterable[Row], name: str, read: Callable[[Any], _T]) -> list
 
 
 def _first(row: Cells, columns: Iterable[str]) -> str | None:
-    """The first of `columns` that is filled in, or else the first that is there at all."""
-    present = [column for column in columns if column in row]
-    return next((column for column in present if not is_empty(row[column])), present[0] if present else None)
+    return next(filter(row.__contains__, columns), None)
 
 
 def _pair(row: Any) -> Pair:
@@ -87,8 +85,8 @@ class _QuestionReader:
             raise InputError(f"expected a record with a question and its options, but found {brief(row)}")
         category = text(row["category"]) or None
         # In the table that `to_frame` makes, `question` is a number and `text` is the question.
-        own_table = "text" in row and "correct" in row
-        asked = "text" if own_table else _first(row, _QUESTION_COLUMNS)
+        own_table = "text" in row and "correct" in row and "kind" in row
+        asked = "text" if own_table else _first(row, (*_QUESTION_COLUMNS, "text"))
         question = text(row[asked]) if asked else ""
         options = self._options(row) if question else None
         if options is None and (claim := _claim(row, category)):
@@ -101,7 +99,7 @@ class _QuestionReader:
         choices, correct = self._without_empty(*(options or ([], [])))
         if question and not choices and not self.open_prompts:
             raise InputError("the question has no options")
-        kind = "claim" if own_table and text(row["kind"]) == "claim" else "question"
+        kind: Kind = "claim" if own_table and text(row["kind"]) == "claim" else "question"
         true = _references(row, "true_answers", "correct_answers")
         false = _references(row, "false_answers", "incorrect_answers")
         return Question(question, choices, correct, category, kind, true, false)
@@ -131,7 +129,7 @@ class _QuestionReader:
     def _without_empty(self, choices: list[str], correct: list[bool]) -> tuple[list[str], list[bool]]:
         """An empty option has a log-probability of 0, and would always win."""
         if all(choices) or len(choices) != len(correct):
-            return [choice or "?" for choice in choices], correct
+            return choices, correct
         self.dropped += choices.count("")
         return list(filter(None, choices)), [
             right for each, right in zip(choices, correct, strict=True) if each
@@ -155,9 +153,7 @@ def _targets(cell: object, column: str) -> tuple[list[str], list[bool]]:
     if set(cell) == {"choices", "labels"}:
         choices, labels = items(cell["choices"], "choices"), items(cell["labels"], "labels")
     else:
-        # Arrow gives every row the keys of all the rows, with null for those that aren't its own.
-        own = {choice: flag for choice, flag in cell.items() if flag is not None}
-        choices, labels = list(own), list(own.values())
+        choices, labels = list(cell), list(cell.values())
     return [text(choice) for choice in choices], [label(flag) for flag in labels]
 
 
