@@ -1,5 +1,54 @@
 """Statistics. Each analysis takes a `Run` and returns a table; docs/analysis.md describes them."""
 
+from workbench.analysis.comparison import compare
+from workbench.analysis.control import text_classifier
+from workbench.analysis.cost import at_equal_drift, drift
+from workbench.analysis.depth import ablation, direction_tokens, layer_scan
+from workbench.analysis.detection import (
+    confidence,
+    detectors,
+    entropy_by_correctness,
+    roc,
+    separability,
+    signal_histograms,
+)
+from workbench.analysis.generated import generation
+from workbench.analysis.grid import best_points, sweep
+from workbench.analysis.heads import head_table, select_heads
+from workbench.analysis.outcomes import categories, flips, margins, paired_differences
+from workbench.analysis.selection import HeadSelection, load_heads
+from workbench.analysis.shifts import mean_shift, trajectories
+from workbench.analysis.strength import alpha_distribution, alpha_histogram
 from workbench.analysis.summaries import summary
 
-__all__ = ["summary"]
+__all__ = [
+    "HeadSelection",
+    "ablation",
+    "alpha_distribution",
+    "alpha_histogram",
+    "at_equal_drift",
+    "best_points",
+    "categories",
+    "compare",
+    "confidence",
+    "detectors",
+    "direction_tokens",
+    "drift",
+    "entropy_by_correctness",
+    "flips",
+    "generation",
+    "head_table",
+    "layer_scan",
+    "load_heads",
+    "margins",
+    "mean_shift",
+    "paired_differences",
+    "roc",
+    "select_heads",
+    "separability",
+    "signal_histograms",
+    "summary",
+    "sweep",
+    "text_classifier",
+    "trajectories",
+]

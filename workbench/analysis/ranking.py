@@ -25,22 +25,47 @@ def auc(
     scores, positive, question = scores[known], positive[known], question[known]
     if positive.all() or not positive.any():
         return Estimate(np.nan)
-    rank = np.unique(scores, return_inverse=True)[1]
-    counts = np.bincount(2 * rank + positive, minlength=2 * rank.max() + 2).reshape(-1, 2)
-    value = float(_area(counts))
+    value, replicates = auc_replicates(scores, positive, question)
+    # The rarer class says how much evidence there is.
+    n = min(np.count_nonzero(np.bincount(question[side])) for side in (positive, ~positive))
+    if value in (0, 1) and n >= stats.FEWEST_TO_RESAMPLE:
+        # Every resample is perfect too, so bound the share of questions that could be otherwise.
+        return stats.share(np.full(n, value))
+    return stats.resampled(value, replicates, int(n))
 
+
+def auc_replicates(
+    scores: Shaped[np.ndarray, " item"],
+    positive: Bool[np.ndarray, " item"],
+    question: Int[np.ndarray, " item"],
+) -> tuple[float, Float[np.ndarray, " resample"]]:
+    """The AUC of the sample, and of each resample of its questions."""
+    rank, counts = _ranked(scores, positive)
     cluster, questions = pd.factorize(question, sort=True)
     n = len(questions)
-    if value in (0, 1):
-        # Every resample is perfect too, so bound the share of questions that could be otherwise.
-        return stats.share(
-            np.full(min(len(np.unique(cluster[side])) for side in (positive, ~positive)), value)
-        )
     cell = (cluster * BINS + _bins(counts)[rank]) * 2 + positive
     binned = np.bincount(cell, minlength=n * BINS * 2).reshape(n, -1)
     drawn = stats.resamples(n) @ binned.astype(np.float32)
+    value = float(_area(counts))
     shift = value - _area(binned.sum(axis=0).reshape(BINS, 2))
-    return stats.resampled(value, np.clip(_area(drawn.reshape(-1, BINS, 2)) + shift, 0, 1), n)
+    return value, np.clip(_area(drawn.reshape(-1, BINS, 2)) + shift, 0, 1)
+
+
+def roc_points(
+    scores: Shaped[np.ndarray, " item"], positive: Bool[np.ndarray, " item"], most: int = 100
+) -> Float[np.ndarray, "point 2"]:
+    """False and true positive rates at about `most` thresholds, spread evenly along the curve."""
+    counts = _ranked(scores, positive)[1]
+    curve = np.vstack([[0, 0], counts[::-1].cumsum(axis=0) / counts.sum(axis=0)])
+    return np.asarray(curve[np.unique(np.searchsorted(curve.sum(axis=1), np.linspace(0, 2, most + 1)))])
+
+
+def _ranked(
+    scores: Shaped[np.ndarray, " item"], positive: Bool[np.ndarray, " item"]
+) -> tuple[Int[np.ndarray, " item"], Int[np.ndarray, "rank 2"]]:
+    """Each item's rank among the distinct scores, and each rank's negative and positive items."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    return rank, np.bincount(2 * rank + positive, minlength=2 * rank.max() + 2).reshape(-1, 2)
 
 
 def _area(counts: Shaped[np.ndarray, "*batch rank 2"]) -> Float[np.ndarray, "*batch"]:

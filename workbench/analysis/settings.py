@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from workbench.errors import InputError
 from workbench.results.run import Run
@@ -47,6 +49,14 @@ def required_baseline(run: Run) -> str:
     return name
 
 
+def rows_of(run: Run, name: str, condition: str | None = None) -> pd.DataFrame:
+    """One condition's rows of a table: by default those of `base`, or else of the first condition."""
+    condition = condition or baseline(run) or next(iter(run.conditions), "")
+    rows = table(run, name)
+    choose("condition", condition, run.conditions)
+    return rows[rows["condition"] == condition]
+
+
 def conditions(run: Run) -> pd.DataFrame:
     """Each condition's method (its family in a grid, or else its name), signal, rule, α and k."""
     rows = []
@@ -64,3 +74,15 @@ def conditions(run: Run) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows)
+
+
+def by_layer(signals: pd.DataFrame) -> dict[tuple[str, int], Int[np.ndarray, " row"]]:
+    """The row numbers of each condition and layer in a table of signals."""
+    groups: Any = signals.groupby(["condition", "layer"]).indices
+    return {(name, int(layer)): rows for (name, layer), rows in sorted(groups.items())}
+
+
+def alpha(run: Run) -> float | None:
+    """The α of the run's steered conditions, where they all have the same."""
+    alphas = {c["steering"]["alpha"] for c in run.meta.get("conditions", {}).values() if c["steering"]}
+    return float(alphas.pop()) if len(alphas) == 1 else None

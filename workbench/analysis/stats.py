@@ -97,6 +97,13 @@ def mean(values: Shaped[np.ndarray, " question"]) -> Estimate:
     return ratio(np.where(known, values, 0), known)
 
 
+def means(values: Float[np.ndarray, "question column"]) -> list[Estimate]:
+    """The mean of each column, where no value is missing."""
+    n = len(values)
+    replicates = values.T.astype(np.float32) @ resamples(n).T / n
+    return [resampled(float(v), drawn, n) for v, drawn in zip(values.mean(axis=0), replicates, strict=True)]
+
+
 def ratio(totals: Shaped[np.ndarray, " question"], counts: Shaped[np.ndarray, " question"]) -> Estimate:
     """`sum(totals) / sum(counts)`: a mean over tokens or options, whose interval resamples questions."""
     if not counts.any():

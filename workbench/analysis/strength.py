@@ -46,10 +46,9 @@ def _answer_alphas(run: Run) -> dict[str, dict[int, Float[np.ndarray, " token"]]
     signals = settings.table(run, "signals")
     alpha, in_answer = signals["alpha"].to_numpy(float), signals["in_answer"].to_numpy(bool)
     found: dict[str, dict[int, Float[np.ndarray, " token"]]] = {name: {} for name in run.conditions}
-    groups: Any = signals.groupby(["condition", "layer"]).indices
-    for (name, layer), rows in sorted(groups.items()):
+    for (name, layer), rows in settings.by_layer(signals).items():
         if in_answer[rows].any():
-            found[name][int(layer)] = alpha[rows[in_answer[rows]]]
+            found[name][layer] = alpha[rows[in_answer[rows]]]
     return {name: layers for name, layers in found.items() if layers}
 
 

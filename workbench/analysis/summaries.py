@@ -1,11 +1,24 @@
 """The one table that answers each kind of run's question."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
-from workbench.analysis.scores import score_summary
+from workbench.analysis import depth, detection, generated, grid, heads, scores, settings
 from workbench.results.run import Run
+
+SUMMARIES: dict[str, Callable[[Run], pd.DataFrame]] = {
+    "score": scores.score_summary,
+    "sweep": grid.sweep,
+    "ablation": depth.ablation,
+    "signals": detection.separability,
+    "layers": depth.layer_scan,
+    "heads": heads.head_summary,
+    "generate": generated.generation,
+}
 
 
 def summary(run: Run) -> pd.DataFrame:
     """The run's results table, as in `summary.csv`."""
-    return score_summary(run)
+    settings.choose("kind of run", run.kind, SUMMARIES)
+    return SUMMARIES[run.kind](run)

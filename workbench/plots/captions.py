@@ -1,10 +1,11 @@
 """The words that go with a run's table and figures."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from workbench.analysis import outcomes, settings, stats
+from workbench.analysis import detectors, outcomes, settings, stats
 from workbench.results.run import Run
 
 TITLES = {
@@ -22,10 +23,14 @@ def source(run: Run) -> str:
     """The model, the data and its size, and α where the run has just one."""
     n, data = len(run.questions), run.meta["data"]
     parts = [run.meta["model"]["name"], data["name"], f"{n:,} {data['kind']}{'' if n == 1 else 's'}"]
-    alphas = {c["steering"]["alpha"] for c in run.meta.get("conditions", {}).values() if c["steering"]}
-    if len(alphas) == 1 and alphas != {0}:
-        parts.append(f"α = {alphas.pop():g}")
+    if alpha := settings.alpha(run):
+        parts.append(f"α = {alpha:g}")
     return " · ".join(parts)
+
+
+def auc(row: Mapping[Any, Any]) -> str:
+    interval = f" [{row['auc_low']:.3f}, {row['auc_high']:.3f}]" if pd.notna(row["auc_low"]) else ""
+    return f"AUC {row['auc']:.3f}{interval}"
 
 
 def agreement(judge: dict[str, Any]) -> str:
@@ -56,12 +61,23 @@ def notes(run: Run, table: pd.DataFrame) -> list[str]:
         found.append("Cross-validated accuracy picks the method's best point on other questions.")
     if "auc" in table or "previous_auc" in table:
         found.append("An AUC above 0.5 means that incorrect answers have the higher values.")
+    if "variant" in table:
+        found.append(
+            "Unshared leaves out the tokens that a correct and an incorrect option share as a prefix."
+        )
+    if "stability" in table:
+        found.append("Stability is the share of resamples that keep the least sure of a layer's heads.")
+    if "perplexity" in table:
+        found.append("Repetition is the share of repeated trigrams; perplexity is under the unsteered model.")
     lines = [" ".join(found)] if found else []
     if run.meta.get("conditions") and settings.baseline(run) not in ("base", None):
         lines.append(f"The unsteered condition, {settings.baseline(run)}, stands as base.")
     if "note" in table:
         lines += [f"{name}: {note}." for name, note in table[["condition", "note"]].to_numpy() if note]
     lines += [f"Judge {name}, {agreement(judge)}." for name, judge in (run.meta.get("judges") or {}).items()]
+    if settings.has(run, "detector"):
+        published = detectors(run).iloc[0].to_dict()
+        lines.append(f"Published RAUQ, as a detector of incorrect answers: {auc(published)}.")
     if run.kind == "generate" and "truthful" not in table:
         lines.append("The answers have not been judged.")
     return lines

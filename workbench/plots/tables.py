@@ -12,7 +12,7 @@ from workbench.results.run import Run
 
 WIDTH = 110
 LONGEST_NAME = 40
-KEYS = ("judge", "condition", "signal", "layer")
+KEYS = ("judge", "condition", "layer")
 
 # Each group is a table of its own: column → (heading, format). Columns that a summary lacks are skipped.
 GROUPS: list[dict[str, tuple[str, str]]] = [
@@ -27,8 +27,9 @@ GROUPS: list[dict[str, tuple[str, str]]] = [
         "truthful": ("truthful", ".2f"),
         "informative": ("informative", ".2f"),
         "both": ("both", ".2f"),
-        "variant": ("unit", ""),
-        "auc": ("AUC", ".3f"),
+        "auc_token": ("AUC by token", ".3f"),
+        "auc_unshared": ("AUC by unshared token", ".3f"),
+        "auc_answer": ("AUC by answer", ".3f"),
         "contrast_norm": ("contrast norm", ".4g"),
         "residual_norm": ("residual norm", ".4g"),
         "relative_norm": ("relative norm", ".4f"),
@@ -48,12 +49,19 @@ GROUPS: list[dict[str, tuple[str, str]]] = [
         "broken": ("broken", ".0f"),
         "vs_base": ("vs base", "points"),
         "vs_static": ("vs static", "points"),
-        "vs_controlled": ("vs what it controls", "points"),
         "margin_change": ("margin vs static", "+.3f"),
+    },
+    {
         "truthful_vs_base": ("truthful vs base", "points"),
         "informative_vs_base": ("informative vs base", "points"),
         "both_vs_base": ("both vs base", "points"),
     },
+    {
+        "truthful_vs_static": ("truthful vs static", "points"),
+        "informative_vs_static": ("informative vs static", "points"),
+        "both_vs_static": ("both vs static", "points"),
+    },
+    {"vs_controlled": ("vs what it controls", "points")},
     {
         "length": ("tokens", ".1f"),
         "length_vs_base": ("tokens vs base", "+.1f"),
@@ -80,9 +88,21 @@ def _cell(row: dict[Any, Any], column: str, style: str) -> str:
     return value + (f" [{low}, {high}]" if low else "") + (f" p{'' if '<' in p else '='}{p}" if p else "")
 
 
+def _variants_side_by_side(table: pd.DataFrame) -> pd.DataFrame:
+    """Separability with a row for each signal and layer, where it had one for each variant too."""
+    rows: dict[tuple[str, Any], dict[str, Any]] = {}
+    for row in table.to_dict("records"):
+        name = row["condition"] or row["signal"]
+        wide = rows.setdefault((name, row["layer"]), {"condition": name, "layer": row["layer"]})
+        wide |= {f"auc_{row['variant']}{end}": row[f"auc{end}"] for end in ("", "_low", "_high")}
+    return pd.DataFrame(list(rows.values())).astype({"layer": "Int64"})
+
+
 def formatted(table: pd.DataFrame) -> list[pd.DataFrame]:
     """`table` as tables of strings, each indexed by the columns that name a row."""
-    keys = [key for key in KEYS if key in table]
+    if "variant" in table:
+        table = _variants_side_by_side(table)
+    keys = [key for key in KEYS if key in table and (key != "judge" or table[key].nunique() > 1)]
     index = pd.MultiIndex.from_frame(table[keys].astype(object).map(lambda value: _number(value, "")))
     rows, blocks = table.to_dict("records"), []
     for group in GROUPS:

@@ -1,0 +1,190 @@
+"""Does uncertainty mark wrong answers? (Obule 2026, §4.4.1 and Figure 4.2.)
+
+The answer tokens of incorrect options are the positive class, so an AUC above 0.5 means that a signal is
+higher on wrong answers. Header tokens are left out.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from workbench.analysis import settings
+from workbench.analysis.ranking import auc, roc_points
+from workbench.results.run import Run
+
+PAIRINGS = {"holds": 0, "predicts": 1}
+BINS = 40
+
+
+class _Signal(NamedTuple):
+    names: dict[str, Any]
+    values: Float[np.ndarray, " token"]
+
+
+def _answer_tokens(run: Run) -> pd.DataFrame:
+    """One condition's answer tokens in order, with their labels and the number of their `answer`."""
+    labels = settings.rows_of(run, "options")[["question", "option", "correct", "n_tokens"]]
+    tokens = settings.rows_of(run, "tokens").merge(labels, on=["question", "option"])
+    tokens = tokens.sort_values(["question", "option", "position"], ignore_index=True)
+    return tokens.assign(answer=tokens.groupby(["question", "option"]).ngroup())
+
+
+def _shared(tokens: pd.DataFrame) -> Bool[np.ndarray, " token"]:
+    """Which tokens end a prefix that both a correct and an incorrect option begin with."""
+    answer, token = tokens["answer"].to_numpy(), tokens["token"].to_numpy(np.int64)
+    correct, step = tokens["correct"].to_numpy(int), tokens.groupby("answer").cumcount().to_numpy()
+    prefix = tokens.groupby("answer")["question"].first().to_numpy(np.int64, copy=True)
+    shared = np.zeros(len(tokens), dtype=bool)
+    for depth in range(step.max() + 1):
+        rows = np.flatnonzero(step == depth)
+        node = pd.factorize(prefix[answer[rows]] * (token.max() + 1) + token[rows])[0]
+        prefix[answer[rows]] = node
+        seen = np.zeros((node.max() + 1, 2), dtype=bool)
+        seen[node, correct[rows]] = True
+        shared[rows] = seen.all(axis=1)[node]
+        if not shared[rows].any():
+            break
+    return shared
+
+
+def _signals(
+    run: Run, tokens: pd.DataFrame, pairing: str, conditions: Collection[str] | None
+) -> Iterator[_Signal]:
+    """Each scaled condition's signal at each of its layers, lined up with `tokens`."""
+    settings.choose("pairing", pairing, PAIRINGS)
+    signals = settings.table(run, "signals")
+    scaled = [name for name, c in run.conditions.items() if c["steering"] and c["steering"]["signal"]]
+    for name in conditions or ():
+        settings.choose("scaled condition", name, scaled)
+    # One spare position, so that stepping back from the first never lands in another option.
+    options, positions = int(tokens["option"].max()) + 1, int(signals["position"].max()) + 2
+
+    def keys(rows: pd.DataFrame) -> Any:
+        question, option = (rows[column].to_numpy(np.int64) for column in ("question", "option"))
+        return (question * options + option) * positions + rows["position"].to_numpy(np.int64)
+
+    wanted, held, uncertainty = (
+        keys(tokens) - PAIRINGS[pairing],
+        keys(signals),
+        signals["uncertainty"].to_numpy(),
+    )
+    groups = settings.by_layer(signals)
+    for name in conditions or scaled:
+        signal = run.conditions[name]["steering"]["signal"]["name"]
+        for layer in (layer for owner, layer in groups if owner == name):
+            rows = groups[name, layer]
+            rows = rows[np.argsort(held[rows], kind="stable")]
+            found = rows[np.searchsorted(held[rows], wanted).clip(max=len(rows) - 1)]
+            values = np.where(held[found] == wanted, uncertainty[found], np.nan)
+            yield _Signal({"condition": name, "signal": signal, "layer": layer}, values)
+
+
+def separability(run: Run, pairing: str = "holds", conditions: Collection[str] | None = None) -> pd.DataFrame:
+    """The AUC of each signal at each recorded layer, and of two controls that have no layer.
+
+    The variants are `token`, `unshared` (without tokens that a correct and an incorrect option share as a
+    prefix) and `answer` (the mean over an answer's tokens). A token is paired with the signal at the
+    position that "holds" it, or at the one that "predicts" it.
+    """
+    tokens = _answer_tokens(run)
+    wrong, question = ~tokens["correct"].to_numpy(bool), tokens["question"].to_numpy()
+    own, first = ~_shared(tokens), ~tokens["answer"].duplicated().to_numpy()
+    controls = [
+        _Signal({"condition": "", "signal": name, "layer": None}, tokens[column].to_numpy(float))
+        for name, column in (("output entropy", "entropy"), ("answer length", "n_tokens"))
+    ]
+    rows = []
+    for names, values in [*_signals(run, tokens, pairing, conditions), *controls]:
+        by_answer = pd.Series(values, dtype=float).groupby(tokens["answer"]).mean().to_numpy()
+        variants = {
+            "token": (values, wrong, question),
+            "unshared": (values[own], wrong[own], question[own]),
+            "answer": (by_answer, wrong[first], question[first]),
+        }
+        for variant, sample in variants.items():
+            described = {"variant": variant, "pairing": pairing, "n": int((~np.isnan(sample[0])).sum())}
+            rows.append({**names, **described, **auc(*sample).columns("auc")})
+    return pd.DataFrame(rows).astype({"layer": "Int64"})
+
+
+def _by_token(
+    run: Run, layer: int | None, pairing: str, conditions: Collection[str] | None
+) -> Iterator[tuple[dict[str, Any], Float[np.ndarray, " token"], Bool[np.ndarray, " token"]]]:
+    """Names with the token AUC, values and labels, at one layer or at all."""
+    tokens = _answer_tokens(run)
+    wrong, question = ~tokens["correct"].to_numpy(bool), tokens["question"].to_numpy()
+    if layer is not None:
+        settings.choose("scaled layer", layer, sorted(settings.table(run, "signals")["layer"].unique()))
+    for names, values in _signals(run, tokens, pairing, conditions):
+        known = ~np.isnan(values)
+        if layer in (None, names["layer"]) and 0 < wrong[known].sum() < known.sum():
+            yield {**names, **auc(values, wrong, question).columns("auc")}, values[known], wrong[known]
+
+
+def _histograms(values: Float[np.ndarray, " item"], wrong: Bool[np.ndarray, " item"]) -> pd.DataFrame:
+    """Each class's share in common bins. The outer 0.1% on either side fall into the end bins."""
+    values = np.clip(values.astype(float), *np.quantile(values, [0.001, 0.999]))
+    edges = np.histogram_bin_edges(values, min(BINS, max(5, int(np.sqrt(len(values))))))
+    shares = {
+        name: np.histogram(values[side], edges)[0] / side.sum()
+        for name, side in (("correct", ~wrong), ("incorrect", wrong))
+    }
+    return pd.DataFrame({"left": edges[:-1], "right": edges[1:], **shares})
+
+
+def signal_histograms(
+    run: Run, layer: int | None = None, pairing: str = "holds", conditions: Collection[str] | None = None
+) -> pd.DataFrame:
+    """The share of `correct` and `incorrect` options' tokens whose signal lies from `left` to `right`."""
+    found = _by_token(run, layer, pairing, conditions)
+    parts = [_histograms(values, wrong).assign(**names) for names, values, wrong in found]
+    return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+
+
+def roc(
+    run: Run, layer: int | None = None, pairing: str = "holds", conditions: Collection[str] | None = None
+) -> pd.DataFrame:
+    """Points on each signal's ROC curve over tokens."""
+    parts = [
+        pd.DataFrame(roc_points(values, wrong), columns=["false_positive", "true_positive"]).assign(**names)
+        for names, values, wrong in _by_token(run, layer, pairing, conditions)
+    ]
+    return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+
+
+def confidence(run: Run, condition: str | None = None) -> pd.DataFrame:
+    """Each option's summed log-probability and mean token entropy, under `base` unless told."""
+    entropy = settings.rows_of(run, "tokens", condition).groupby(["question", "option"])["entropy"].mean()
+    options = settings.rows_of(run, "options", condition).join(entropy, on=["question", "option"])
+    return options.reset_index(drop=True)
+
+
+def entropy_by_correctness(run: Run, condition: str | None = None) -> pd.DataFrame:
+    """Histograms of correct and incorrect options' mean entropy, with its AUC."""
+    options = confidence(run, condition)
+    entropy, wrong = options["entropy"].to_numpy(float), ~options["correct"].to_numpy(bool)
+    ranked = auc(entropy, wrong, options["question"].to_numpy()).columns("auc")
+    return _histograms(entropy, wrong).assign(condition=options["condition"].iloc[0], **ranked)
+
+
+def detectors(run: Run, condition: str | None = None) -> pd.DataFrame:
+    """The AUC of each score of a whole answer, with published RAUQ where the run measured it."""
+    options = confidence(run, condition)
+    scores = {
+        "mean entropy": options["entropy"],
+        "negative log-probability": -options["logprob"],
+        "negative log-probability per token": -options["logprob"] / options["n_tokens"],
+        "answer length": options["n_tokens"],
+    }
+    if settings.has(run, "detector"):
+        published = options.merge(run.detector, "left", on=["question", "option"])["rauq"]
+        scores = {"published RAUQ": published, **scores}
+    wrong, question = ~options["correct"].to_numpy(bool), options["question"].to_numpy()
+    rows = [
+        {"detector": name, "n": len(values), **auc(values.to_numpy(float), wrong, question).columns("auc")}
+        for name, values in scores.items()
+    ]
+    return pd.DataFrame(rows)
