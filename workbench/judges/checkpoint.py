@@ -1,0 +1,121 @@
+"""A judge's Hugging Face model, whose weights are in memory only while it reads."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from tqdm.auto import tqdm
+from transformers import AutoConfig, AutoTokenizer
+
+from workbench.data.question import brief
+from workbench.engine.kernel import fast_matmul
+from workbench.errors import InputError, WorkbenchError
+from workbench.judges.answer import Answer
+
+Ids = tuple[int, ...]
+# From one input's logits, padding included, and its ids, the few logits that the judge needs.
+Pick = Callable[[Float[Tensor, "..."], Ids], Float[Tensor, " kept"]]
+
+_BATCH_ROWS = 16
+_BATCH_TOKENS = 1024
+
+
+class Checkpoint:
+    """Opening one fetches only the configuration and the tokenizer, so bad input is refused early."""
+
+    def __init__(self, name: str, device: str | None, revision: str | None = None) -> None:
+        self.name = name
+        self._source = {"revision": revision, "trust_remote_code": False}
+        self._device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        try:
+            torch.empty(0, device=self._device)
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"can't judge on the device {device!r}: {_first_line(error)}") from error
+        with self._fetching() as path:
+            self.config = AutoConfig.from_pretrained(path, **self._source)
+            self.tokenizer = AutoTokenizer.from_pretrained(path, **self._source)
+
+    def encode(self, answer: Answer, *texts: str) -> Ids:
+        """The ids of one text or a pair, made from `answer`. Nothing is cut to fit."""
+        ids = tuple(self.tokenizer(*texts, truncation=False, verbose=False)["input_ids"])
+        limit = getattr(self.config, "max_position_embeddings", None)
+        if limit is not None and len(ids) > limit:
+            raise InputError(
+                f"judging the answer to {brief(answer.question)} takes {len(ids)} tokens, and {self.name} "
+                f"reads at most {limit}; generate shorter answers or choose another judge"
+            )
+        return ids
+
+    def read(
+        self, kind: Any, dtype: str, inputs: Sequence[Ids], pick: Pick
+    ) -> Float[np.ndarray, "input kept"]:
+        """Load the weights with the auto class `kind`, run each distinct input once, and free them."""
+        model = self._load(kind, dtype)
+        kept: dict[Ids, list[float]] = {}
+        distinct = dict.fromkeys(inputs)
+        try:
+            with (
+                torch.inference_mode(),
+                fast_matmul(),
+                tqdm(
+                    total=sum(map(len, distinct)), desc="Judging", unit="token", delay=2, disable=None
+                ) as bar,
+            ):
+                for batch in _batches(distinct):
+                    for ids, logits in zip(batch, self._logits(model, batch), strict=True):
+                        kept[ids] = pick(logits, ids).tolist()
+                        bar.update(len(ids))
+        finally:
+            del model
+            gc.collect()
+            torch.cuda.empty_cache()
+        table = np.array([kept[ids] for ids in inputs])
+        if not np.isfinite(table).all():
+            raise WorkbenchError(f"the judge {self.name} gave a logit that is not finite")
+        return table
+
+    def _logits(self, model: Any, batch: Sequence[Ids]) -> Float[Tensor, "input ..."]:
+        rows = [torch.tensor(ids) for ids in batch]
+        padded, mask = (
+            torch.nn.utils.rnn.pad_sequence(each, batch_first=True).to(self._device)
+            for each in (rows, [torch.ones_like(row) for row in rows])
+        )
+        logits: Tensor = model(input_ids=padded, attention_mask=mask).logits
+        return logits
+
+    def _load(self, kind: Any, dtype: str) -> Any:
+        with self._fetching() as path:
+            model, report = kind.from_pretrained(
+                path, dtype=dtype, device_map=self._device, output_loading_info=True, **self._source
+            )
+        if report["missing_keys"]:
+            raise InputError(
+                f"{self.name} has no weights for part of a {type(model).__name__}, so it can't judge"
+            )
+        return model
+
+    @contextmanager
+    def _fetching(self) -> Iterator[str]:
+        try:
+            yield str(Path(self.name).expanduser()) if self.name.startswith("~/") else self.name
+        except (OSError, ValueError) as error:
+            raise InputError(f"can't load the judge {self.name!r}: {_first_line(error)}") from error
+
+
+def _batches(inputs: Iterable[Ids]) -> Iterator[list[Ids]]:
+    """Longest first, so that little is padded and a lack of memory shows at once."""
+    ordered, start = sorted(inputs, key=len, reverse=True), 0
+    while start < len(ordered):
+        size = min(_BATCH_ROWS, max(_BATCH_TOKENS // len(ordered[start]), 1))
+        yield ordered[start : start + size]
+        start += size
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
