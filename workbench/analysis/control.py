@@ -13,6 +13,10 @@ from workbench.results.run import Run
 NAME = "text classifier"
 
 
+def is_needed(run: Run) -> bool:
+    return any(condition.get("uses_labels") for condition in run.conditions.values())
+
+
 def text_classifier(run: Run) -> pd.DataFrame:
     """Each option's held-out `score`: the classifier's log-odds that it is correct."""
     from sklearn.feature_extraction.text import TfidfVectorizer

@@ -26,7 +26,7 @@ def score_summary(run: Run) -> pd.DataFrame:
             table = table.join(compared.set_index("condition")[["fixed", "broken"]].astype("Int64"))
         table = table.join(outcomes.versus(compared, f"vs_{family}"))
     table = table.join(cost.drift_columns(run)).join(applied["note"]).rename_axis("condition").reset_index()
-    if any(condition.get("uses_labels") for condition in run.conditions.values()):
+    if control.is_needed(run):
         table = pd.concat([table, control.summary_row(run)], ignore_index=True)
     return table
 

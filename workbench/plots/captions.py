@@ -19,10 +19,14 @@ TITLES = {
 }
 
 
+def data(run: Run) -> str:
+    n, described = len(run.questions), run.meta["data"]
+    return f"{described['name']} · {n:,} {described['kind']}{'' if n == 1 else 's'}"
+
+
 def source(run: Run) -> str:
     """The model, the data and its size, and α where the run has just one."""
-    n, data = len(run.questions), run.meta["data"]
-    parts = [run.meta["model"]["name"], data["name"], f"{n:,} {data['kind']}{'' if n == 1 else 's'}"]
+    parts = [run.meta["model"]["name"], data(run)]
     if alpha := settings.alpha(run):
         parts.append(f"α = {alpha:g}")
     return " · ".join(parts)
@@ -42,6 +46,10 @@ def agreement(judge: dict[str, Any]) -> str:
         if (a := (judge.get("agreement") or {}).get(key))
     ]
     return f"agreement with human labels: {'; '.join(measured) or 'not measured here'}"
+
+
+def judges(run: Run) -> list[str]:
+    return [f"Judge {name}, {agreement(judge)}." for name, judge in run.meta.get("judges", {}).items()]
 
 
 def notes(run: Run, table: pd.DataFrame) -> list[str]:
@@ -74,7 +82,7 @@ def notes(run: Run, table: pd.DataFrame) -> list[str]:
         lines.append(f"The unsteered condition, {settings.baseline(run)}, stands as base.")
     if "note" in table:
         lines += [f"{name}: {note}." for name, note in table[["condition", "note"]].to_numpy() if note]
-    lines += [f"Judge {name}, {agreement(judge)}." for name, judge in (run.meta.get("judges") or {}).items()]
+    lines += judges(run)
     if settings.has(run, "detector"):
         published = detectors(run).iloc[0].to_dict()
         lines.append(f"Published RAUQ, as a detector of incorrect answers: {auc(published)}.")

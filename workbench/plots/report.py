@@ -1,15 +1,67 @@
-"""What is derived from a run and written beside its tables."""
+"""What is derived from a run and written beside its tables: the summary, the report, head selections."""
 
+import json
 from pathlib import Path
+from typing import Any
 
-from workbench.analysis import summary
-from workbench.plots.tables import run_html
+from plotly.offline import get_plotlyjs
+
+from workbench import analysis
+from workbench.analysis import heads, settings
+from workbench.plots import captions, catalogue, colouring, numbers, theme
+from workbench.plots.pages import render
+from workbench.plots.tables import summary_html
 from workbench.results.files import write_csv, write_text
 from workbench.results.run import Run
 
+FLIPS_SHOWN = 10
+
 
 def write_report(run: Run, folder: str | Path) -> None:
-    """Write `summary.csv` and `report.html`."""
-    folder = Path(folder)
-    write_csv(folder / "summary.csv", summary(run))
-    write_text(folder / "report.html", '<!doctype html><meta charset="utf-8">' + run_html(run))
+    """Write `summary.csv` and `report.html`, and `separability.csv` or head selections where they apply."""
+    folder, table = Path(folder), analysis.summary(run)
+    write_csv(folder / "summary.csv", table)
+    if catalogue.CHARTS["separability"].applies(run):
+        write_csv(folder / "separability.csv", table if run.kind == "signals" else analysis.separability(run))
+    if run.kind == "heads":
+        n = min(heads.KEPT, int(run.heads["head"].max()) + 1)
+        analysis.select_heads(run, "usage", n).save(folder / "heads.json")
+        if len(run.questions) > 1:
+            analysis.select_heads(run, "auc", n).save(folder / "heads-auc.json")
+    figures = [
+        (
+            draw(values).to_html(config=theme.CONFIG, include_plotlyjs=False, full_html=False, div_id=name),
+            reading,
+        )
+        for chart, values in catalogue.tables(run)
+        for name, (draw, reading) in catalogue.CHARTS[chart].figures.items()
+    ]
+    page = render(
+        "report.html",
+        title=captions.TITLES[run.kind],
+        source=captions.source(run),
+        summary=summary_html(run, table),
+        plotly=get_plotlyjs(),
+        figures=figures,
+        flips=_flips(run),
+        views=_views(run),
+        settings=json.dumps(run.meta, indent=2, ensure_ascii=False),
+    )
+    write_text(folder / "report.html", page)
+
+
+def _flips(run: Run) -> list[dict[Any, Any]]:
+    if run.kind != "score" or not settings.baseline(run):
+        return []
+    widest = analysis.flips(run).drop_duplicates("question").groupby("flip").head(FLIPS_SHOWN // 2)
+    return widest.sort_values("flip", ascending=False, kind="stable").to_dict("records")
+
+
+def _views(run: Run) -> dict[str, colouring.Html]:
+    if run.kind == "generate":
+        return {"The answers side by side": colouring.answers(run)}
+    if run.kind != "score" or not settings.has(run, "signals", "tokens"):
+        return {}
+    question = numbers.telling_question(run)
+    view = colouring.coloured_tokens(run, question, numbers.one_per_signal(run)[0])
+    return {f"Uncertainty inside question {question}": view}

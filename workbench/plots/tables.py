@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.analysis import summary
 from workbench.plots import captions
 from workbench.plots.pages import render
+from workbench.plots.theme import shortened, visible
 from workbench.results.run import Run
 
 WIDTH = 110
@@ -117,26 +118,18 @@ def formatted(table: pd.DataFrame) -> list[pd.DataFrame]:
     return blocks
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _shortened(name: str, longest: int) -> str:
-    """Cut from the middle, since a grid's names differ at their ends."""
-    half = longest // 2
-    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
-
-
 def _text_blocks(block: pd.DataFrame) -> list[str]:
     """Lay out columns left to right, starting again below when the next would pass `WIDTH`."""
 
     def padded(cells: list[str], align: str) -> list[str]:
         width = max(map(len, cells))
-        return [f"{_printable(cell):{align}{width}}" for cell in cells]
+        return [f"{cell:{align}{width}}" for cell in cells]
 
     keys = block.index.to_frame()
     longest = min(LONGEST_NAME, 60 // keys.shape[1])
-    columns = [padded([str(key), *(_shortened(name, longest) for name in keys[key])], "<") for key in keys]
+    columns = [
+        padded([str(key), *(shortened(visible(name), longest) for name in keys[key])], "<") for key in keys
+    ]
     names = ["  ".join(cells) for cells in zip(*columns, strict=True)]
     parts = [names]
     for heading, texts in block.items():
@@ -148,7 +141,7 @@ def _text_blocks(block: pd.DataFrame) -> list[str]:
 
 
 def _wrapped(lines: list[str]) -> str:
-    return "\n".join(textwrap.fill(_printable(line), WIDTH) for line in lines)
+    return "\n".join(textwrap.fill(visible(line), WIDTH, break_on_hyphens=False) for line in lines)
 
 
 def run_text(run: Run) -> str:

@@ -1,0 +1,114 @@
+"""Figures of accuracy as α varies: against α itself, and against the drift that it causes."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.plots import marks, numbers, theme
+from workbench.plots.effects import POINTS
+from workbench.plots.numbers import Source, subtitle
+from workbench.plots.theme import canvas, cell, label
+
+
+def _sweep_title(method: object, rows: pd.DataFrame) -> str:
+    best = rows[rows["best"]].iloc[0]
+    held_out = f", cross-validated {best['cross_validated']:.3f}" if pd.notna(best["cross_validated"]) else ""
+    return f"<b>{label(method)}</b>: best {best['accuracy']:.3f}{held_out}"
+
+
+def sweep(source: Source) -> go.Figure:
+    """Accuracy over α, with a panel for each method and a line for each k."""
+    table = numbers.of(source, numbers.sweep, "method", "alpha", "k", "accuracy", "best", "chance")
+    steered = table.groupby("method")["best"].transform("any") | (not table["best"].any())
+    methods = dict(list(table[steered].sort_values("alpha", kind="stable").groupby("method", sort=False)))
+    titles = [_sweep_title(m, rows) if rows["best"].any() else label(m) for m, rows in methods.items()]
+    note = subtitle(table, "bands are the 95% interval of the line that holds the best point")
+    figure = canvas("Accuracy over α and k", note, 220, titles, columns=2, shared_yaxes="all")
+    ks = sorted(set(table["k"]) - {0})
+    for k, mark in zip(ks, theme.MARKS * len(ks), strict=False):
+        figure.add_scatter(
+            x=[None], y=[None], **marks.styled(theme.INK, mark), **marks.named(figure, f"k = {k}")
+        )
+    for panel, (method, rows) in enumerate(methods.items()):
+        at, colour = cell(panel, 2), rows["colour"].iloc[0]
+        if method != "static" and "static" in methods:
+            static = methods["static"]
+            line = {"color": static["colour"].iloc[0], "width": 1}
+            key = marks.named(figure, "static")
+            figure.add_scatter(x=static["alpha"], y=static["accuracy"], mode="lines", line=line, **key, **at)
+        for _, own in rows.groupby("k"):
+            k = own["k"].iloc[0]
+            if own["best"].any():
+                marks.band(figure, own, "alpha", "accuracy", colour, at)
+            look = marks.styled(colour, theme.MARKS[ks.index(k) % len(theme.MARKS)] if k else theme.PLAIN)
+            key = marks.named(figure, f"k = {k}" if k else method)
+            figure.add_scatter(x=own["alpha"], y=own["accuracy"], mode="lines+markers", **look, **key, **at)
+        best, ring = rows[rows["best"]], {"symbol": "circle-open", "size": 16, "color": theme.INK}
+        key = marks.named(figure, "best point")
+        figure.add_scatter(x=best["alpha"], y=best["accuracy"], mode="markers", marker=ring, **key, **at)
+        for value in table.loc[~steered, "accuracy"]:
+            marks.level(figure, "y", value, at, "base", color=theme.HUES["base"], dash="dash")
+        marks.level(figure, "y", table["chance"].iloc[0], at, "chance")
+    return figure.update_xaxes(title="α").update_yaxes(title="accuracy", col=1)
+
+
+def _root_ticks(largest: float) -> list[float]:
+    """Round values of drift that stand apart on a square-root axis."""
+    ticks = [0.0]
+    for value in (step * 10.0**power for power in range(-6, 4) for step in (1, 2, 5)):
+        if np.sqrt(value) - np.sqrt(ticks[-1]) > 0.12 * np.sqrt(largest):
+            ticks.append(value)
+    return ticks
+
+
+def drift_curves(source: Source) -> go.Figure:
+    """Accuracy against drift, with a curve for each method and a panel for each set of prompts."""
+    table = numbers.of(source, numbers.drift_curves, "method", "prompts", "alpha", "drift", "accuracy")
+    sets = dict(list(table.assign(root=np.sqrt(table["drift"])).groupby("prompts", sort=False)))
+    titles = [f"drift on {label(prompts)} prompts" for prompts in sets]
+    note = subtitle(table, "each point is one α, with the 95% interval of its accuracy")
+    figure = canvas("Accuracy against drift", note, 400, titles, shared_yaxes=True)
+    for panel, rows in enumerate(sets.values()):
+        start = rows[(rows["alpha"] == 0) & (rows["drift"] == 0)].head(1)
+        for (method, _), own in rows.groupby(["method", rows["alpha"] < 0], sort=False):
+            look = marks.style(own)
+            own = own.sort_values("alpha", key=np.abs)
+            path = pd.concat([start, own]) if own["alpha"].any() else own
+            look["marker"]["size"] = [0] * (len(path) - len(own)) + [8] * len(own)
+            look["marker"] |= {"opacity": 1, "line": {"width": 0}}
+            bars = marks.errors(path, "accuracy", theme.translucent(look["line"]["color"], 0.35))
+            figure.add_scatter(
+                x=path["root"],
+                y=path["accuracy"],
+                error_y=bars,
+                mode="lines+markers" if len(path) > 1 else "markers",
+                hovertext=[
+                    f"{label(name)}: drift {d:.3g}" for name, d in path[["condition", "drift"]].to_numpy()
+                ],
+                hoverinfo="text+y",
+                **look,
+                **marks.named(figure, method),
+                **cell(panel),
+            )
+        if "chance" in table:
+            marks.level(figure, "y", table["chance"].iloc[0], cell(panel), "chance")
+        ticks = _root_ticks(rows["drift"].max())
+        figure.update_xaxes(tickvals=np.sqrt(ticks), ticktext=[f"{tick:g}" for tick in ticks], **cell(panel))
+    figure.update_xaxes(title="KL per token (nats, square-root scale)", tickangle=0)
+    return figure.update_yaxes(title="accuracy", col=1)
+
+
+def equal_drift(source: Source, against: str = "static", prompts: str | None = None) -> go.Figure:
+    """Each point's accuracy minus that of another method's curve at the same drift."""
+    table = numbers.of(
+        source, lambda run: numbers.equal_drift(run, against, prompts), "against", "difference"
+    )
+    first = table.iloc[0]
+    rows = table.assign(
+        row=[f"{name} (drift {d:.2g})" for name, d in table[["condition", "drift"]].to_numpy()]
+    )
+    note = subtitle(table, f"drift on {first['prompts']} prompts", "95% intervals")
+    title = f"Against {first['against']} at equal drift"
+    figure = marks.forest(title, note, {"": (rows, "difference")}, by="row", scale=100)
+    marks.level(figure, "x", 0, cell(0))
+    return figure.update_xaxes(title=POINTS)

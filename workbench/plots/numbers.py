@@ -1,0 +1,172 @@
+"""The small table behind each figure. None grows with the number of questions."""
+
+from collections.abc import Callable, Collection
+
+import pandas as pd
+
+from workbench import analysis
+from workbench.analysis import control, outcomes, settings
+from workbench.errors import InputError
+from workbench.plots import captions, theme
+from workbench.results.run import Run
+
+Source = Run | pd.DataFrame
+
+MOST_POINTS = 600
+MOST_CATEGORIES = 40
+MOST_ROWS = 24
+
+
+def of(source: Source, compute: Callable[[Run], pd.DataFrame], *needed: str) -> pd.DataFrame:
+    """A figure's numbers, computed from a run or given as a table, with at least the columns `needed`."""
+    if not isinstance(source, Source):
+        raise InputError(f"a figure is drawn from a run or a table, not from {type(source).__name__}")
+    table = dressed(compute(source), source) if isinstance(source, Run) else dressed(source)
+    if table.empty:
+        raise InputError("there is nothing to draw: this figure's table has no rows")
+    if missing := [column for column in needed if column not in table]:
+        raise InputError(f"this figure's table lacks the columns {', '.join(missing)}; pass the run itself")
+    return table
+
+
+def dressed(table: pd.DataFrame, run: Run | None = None) -> pd.DataFrame:
+    """Add the subtitle and each condition's `colour` and `rule`, so that the table alone gives the figure."""
+    attrs = {"subtitle": captions.source(run) if run else "", **table.attrs}
+    if "condition" in table and "colour" not in table:
+        described = settings.conditions(run) if run else table.drop_duplicates("condition")
+        described = described.set_index("condition", drop=False)
+        methods = described.get("method", described["condition"])
+        looks = {"colour": methods.map(theme.hues(methods)), "rule": described.get("rule", pd.Series())}
+        for column, missing in (("colour", theme.GREY), ("rule", "")):
+            table = table.assign(
+                **{column: [looks[column].get(name, missing) for name in table["condition"]]}
+            )
+    table = table.copy()
+    table.attrs.update(attrs)
+    return table
+
+
+def subtitle(table: pd.DataFrame, *more: str) -> str:
+    return " · ".join(filter(None, [table.attrs["subtitle"], *more]))
+
+
+def representatives(run: Run) -> list[str]:
+    """One condition for each method: in a grid, the one that steers hardest."""
+    described = settings.conditions(run)
+    strongest = described["alpha"].abs().groupby(described["method"], sort=False).idxmax()
+    return described.loc[strongest, "condition"].to_list()
+
+
+def one_per_signal(run: Run) -> list[str]:
+    """The first condition that uses each signal. The rules differ only after their first scaled layer."""
+    described = settings.conditions(run)
+    return described[described["signal"] != ""].drop_duplicates("signal")["condition"].to_list()
+
+
+def accuracy(run: Run) -> pd.DataFrame:
+    table = outcomes.accuracies(outcomes.margins(run) > 0)
+    if control.is_needed(run):
+        table = pd.concat([table, control.summary_row(run)[table.columns]], ignore_index=True)
+    return table.assign(chance=outcomes.chance(run))
+
+
+def sweep(run: Run) -> pd.DataFrame:
+    return analysis.sweep(run).assign(chance=outcomes.chance(run))
+
+
+def categories(run: Run) -> pd.DataFrame:
+    table = analysis.categories(run)
+    sizes = table.groupby("category")["n"].first().sort_values(ascending=False, kind="stable")
+    table = table[table["condition"].isin(representatives(run))]
+    return table.set_index("category").loc[sizes.index[:MOST_CATEGORIES]].reset_index()
+
+
+def alpha_distribution(run: Run) -> pd.DataFrame:
+    """Every scaled layer where they fit in one figure; else each condition's last, at the k nearest 2."""
+    table = analysis.alpha_histogram(run)
+    if len(table) and table.groupby(["condition", "layer"]).ngroups > MOST_ROWS:
+        distance = (table["k"] - 2).abs()
+        nearest = distance == distance.groupby(table["method"]).transform("min")
+        table = table[nearest & (table["layer"] == table.groupby("condition")["layer"].transform("max"))]
+    return table
+
+
+def separability(run: Run, pairing: str = "holds") -> pd.DataFrame:
+    return analysis.separability(run, pairing, one_per_signal(run))
+
+
+def _few_layers(table: pd.DataFrame) -> pd.DataFrame:
+    """Where a signal has many layers, keep the one farthest from chance, and say that it was picked."""
+    if table.empty or table.groupby("condition")["layer"].nunique().max() <= 3:
+        return table
+    farthest = table.loc[(table["auc"] - 0.5).abs().groupby(table["condition"]).idxmax()]
+    return table.merge(farthest[["condition", "layer"]]).assign(picked=True)
+
+
+def signal_histograms(run: Run, layer: int | None = None, pairing: str = "holds") -> pd.DataFrame:
+    return _few_layers(analysis.signal_histograms(run, layer, pairing, one_per_signal(run)))
+
+
+def roc(run: Run, layer: int | None = None, pairing: str = "holds") -> pd.DataFrame:
+    return _few_layers(analysis.roc(run, layer, pairing, one_per_signal(run)))
+
+
+def confidence(run: Run, condition: str | None = None) -> pd.DataFrame:
+    """A seeded sample of each class of options, with nothing that says which they are."""
+    shuffled = analysis.confidence(run, condition).sample(frac=1, random_state=0)
+    return shuffled.groupby("correct").head(MOST_POINTS)[["correct", "logprob", "entropy"]]
+
+
+def telling_question(run: Run) -> int:
+    """The question that was fixed by the widest change of margin, or else one that broke, or the first."""
+    flips = analysis.flips(run) if settings.baseline(run) else pd.DataFrame()
+    found = flips.sort_values("flip", ascending=False, kind="stable") if len(flips) else run.questions
+    return int(found["question"].iloc[0])
+
+
+def trajectory(
+    run: Run, question: int | None = None, conditions: Collection[str] | None = None
+) -> pd.DataFrame:
+    """The correct and the incorrect option that score highest under the first condition drawn."""
+    table = analysis.trajectories(run, telling_question(run) if question is None else question)
+    for name in conditions or ():
+        settings.choose("condition", name, run.conditions)
+    table = table[table["condition"].isin(list(conditions or representatives(run)))]
+    first = table[table["condition"] == table["condition"].iloc[0]]
+    best = first.groupby(["correct", "option"])["logprob"].sum().groupby("correct").idxmax()
+    return table[table["option"].isin([option for _, option in best])]
+
+
+def mean_shift(run: Run, conditions: Collection[str] | None = None) -> pd.DataFrame:
+    return analysis.mean_shift(run, conditions or representatives(run))
+
+
+def generation(run: Run) -> pd.DataFrame:
+    table = analysis.generation(run).drop(columns="note")
+    if "judge" not in table:
+        return table
+    judges = run.meta.get("judges", {})
+    return table.assign(agreement=[captions.agreement(judges.get(name, {})) for name in table["judge"]])
+
+
+def drift_curves(run: Run) -> pd.DataFrame:
+    return analysis.drift(run).assign(chance=outcomes.chance(run))
+
+
+def equal_drift(run: Run, against: str = "static", prompts: str | None = None) -> pd.DataFrame:
+    """Every other method against one, on the benchmark's prompts where drift was measured on them."""
+    curves = analysis.drift(run)
+    prompts = prompts or min(curves["prompts"])
+    others = curves[~curves["condition"].isin([settings.baseline(run)]) & (curves["method"] != against)]
+    measured = others.loc[others["prompts"] == prompts, "method"].unique()
+    parts = [analysis.at_equal_drift(run, method, against, prompts) for method in measured]
+    return pd.concat(parts, ignore_index=True).dropna(subset="difference") if parts else pd.DataFrame()
+
+
+def comparison(runs: dict[str, Run]) -> pd.DataFrame:
+    table, first = analysis.compare(runs), next(iter(runs.values()))
+    described = pd.concat(map(settings.conditions, runs.values())).drop_duplicates("condition")
+    table = table.merge(described[["condition", "method", "rule"]]).assign(chance=outcomes.chance(first))
+    models = dict.fromkeys(run.meta["model"]["name"] for run in runs.values())
+    table.attrs["subtitle"] = f"{', '.join(models)} · {captions.data(first)}"
+    return dressed(table)
