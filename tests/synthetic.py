@@ -263,3 +263,17 @@ def generate_run(n=40, judged=True):
         verdicts=pd.DataFrame(verdicts, columns=columns),
         **tables,
     )
+
+
+MARKUP = "<b>b</b><script>x=1</script>"
+
+
+def marked_up(run, name="entropy"):
+    """The run with markup in every question, category and token, and in one condition's name."""
+    tables = {}
+    for key, table in run.tables.items():
+        table = table.replace({"condition": {name: MARKUP}})
+        texts = [column for column in ("text", "category") if column in table]
+        tables[key] = table.assign(**{column: MARKUP + table[column] for column in texts})
+    conditions = {MARKUP if key == name else key: value for key, value in run.conditions.items()}
+    return Run({**run.meta, "conditions": conditions}, tables)

@@ -37,7 +37,7 @@ def drift(run: Run) -> pd.DataFrame:
         for name in kl:
             estimate = stats.ratio(kl[name].to_numpy(), tokens[name].to_numpy())
             rows.append({"condition": name, "prompts": prompts, **estimate.columns("drift")})
-    table = settings.conditions(run)[["condition", "method", "alpha"]].merge(pd.DataFrame(rows))
+    table = settings.conditions(run)[["condition", "method", "alpha", "k"]].merge(pd.DataFrame(rows))
     return table.merge(outcomes.accuracies(outcomes.margins(run) > 0))
 
 
@@ -83,7 +83,7 @@ def at_equal_drift(
     least = stats.paired_difference(0, 0, len(hits)).high
     alpha, is_base = described["alpha"].to_numpy(), described.index == settings.baseline(run)
     rows = []
-    for point in np.flatnonzero(described["method"] == method):
+    for point in np.flatnonzero(described["method"] == method).tolist():
         curve = np.flatnonzero(((described["method"] == against) & (alpha * alpha[point] >= 0)) | is_base)
         other, difference = np.nan, stats.Estimate(np.nan)
         if len(curve) and root[0, curve].min() <= root[0, point] <= root[0, curve].max():

@@ -44,7 +44,7 @@ def _shared(tokens: pd.DataFrame) -> Bool[np.ndarray, " token"]:
         prefix[answer[rows]] = node
         seen = np.zeros((node.max() + 1, 2), dtype=bool)
         seen[node, correct[rows]] = True
-        shared[rows] = seen.all(axis=1)[node]
+        shared[rows] = seen[node, 0] & seen[node, 1]
         if not shared[rows].any():
             break
     return shared

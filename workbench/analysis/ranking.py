@@ -1,8 +1,8 @@
 """The AUC, `P(positive > negative) + ½ P(positive = negative)`, with an interval over questions.
 
 The scores are sorted once. The estimate is exact. For the interval the sorted scores are cut into bins and
-counted by question, so that all resamples together are one matrix product. Binning drops about one part in
-`BINS`² of the variance, and the replicates are shifted by what it does to the estimate.
+counted by question, so that all resamples together are one matrix product. Binning moves the replicates'
+spread by under 2%, and they are shifted by what it does to the estimate.
 """
 
 import numpy as np

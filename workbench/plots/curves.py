@@ -63,14 +63,14 @@ def _root_ticks(largest: float) -> list[float]:
 
 def drift_curves(source: Source) -> go.Figure:
     """Accuracy against drift, with a curve for each method and a panel for each set of prompts."""
-    table = numbers.of(source, numbers.drift_curves, "method", "prompts", "alpha", "drift", "accuracy")
+    table = numbers.of(source, numbers.drift_curves, "method", "prompts", "k", "drift", "accuracy")
     sets = dict(list(table.assign(root=np.sqrt(table["drift"])).groupby("prompts", sort=False)))
     titles = [f"drift on {label(prompts)} prompts" for prompts in sets]
     note = subtitle(table, "each point is one α, with the 95% interval of its accuracy")
     figure = canvas("Accuracy against drift", note, 400, titles, shared_yaxes=True)
     for panel, rows in enumerate(sets.values()):
         start = rows[(rows["alpha"] == 0) & (rows["drift"] == 0)].head(1)
-        for (method, _), own in rows.groupby(["method", rows["alpha"] < 0], sort=False):
+        for (method, *_), own in rows.groupby(["method", "k", rows["alpha"] < 0], sort=False):
             look = marks.style(own)
             own = own.sort_values("alpha", key=np.abs)
             path = pd.concat([start, own]) if own["alpha"].any() else own

@@ -56,14 +56,17 @@ def categories(source: Source) -> go.Figure:
         for value in ("accuracy", "vs_base")
     )
     shading = (
-        marks.shading(change.fillna(0).to_numpy(), 0, "change from base (points)")
+        marks.shading(change.fillna(0).to_numpy(), 0, "change from base (points)", pale=True)
         if change.notna().any(axis=None)
-        else marks.shading(shares.to_numpy(), None, "accuracy (%)")
+        else marks.shading(shares.to_numpy(), None, "accuracy (%)", pale=True)
     )
     note = subtitle(table, "cells give accuracy in %")
     figure = canvas("Accuracy by category", note, 21 * len(sizes) + 110)
     figure.add_heatmap(
-        text=shares.map("{:.0f}".format).to_numpy(), texttemplate="%{text}", textfont_size=11, **shading
+        text=shares.map("{:.0f}".format).to_numpy(),
+        texttemplate="%{text}",
+        textfont={"size": 11, "color": theme.INK},
+        **shading,
     )
     marks.name_rows(figure, [f"{label(name)} ({n})" for name, n in sizes.items()])
     figure.update_xaxes(tickvals=np.arange(len(names)), ticktext=[label(name, 24) for name in names])
@@ -83,7 +86,7 @@ def ablation(source: Source) -> go.Figure:
         ],
         colour=rows["colour"].mask(partial, theme.HUES["static"]),
     )
-    rows = rows.assign(**{column: 100 * rows[column] for column in rows.filter(like="vs_static")})
+    rows[["vs_static", "vs_static_low", "vs_static_high"]] *= 100
     panels = {"accuracy": (rows, "vs_static"), "margin": (rows, "margin_change")}
     note = subtitle(table, "change from steering at every layer, with 95% intervals")
     figure = marks.forest("Leaving out one steering layer", note, panels, by="row")

@@ -80,7 +80,7 @@ def _figures(source: Path) -> dict[str, go.Figure]:
     if (source / META).is_file():
         tables = catalogue.tables(load_run(source))
         return {name: draw(table) for chart, table in tables for name, draw in _DRAW[chart].items()}
-    figures = {}
+    figures: dict[str, go.Figure] = {}
     for path in sorted(source.glob("*.*.csv")):
         prefix, chart = path.stem.rsplit(".", 1)
         if chart not in _DRAW:

@@ -61,8 +61,15 @@ def direction_tokens(source: Source, layer: int | None = None) -> go.Figure:
         rows = rows.set_index(["layer", "rank"])
         logits, texts = (rows[value].unstack().iloc[:, :TOKENS_SHOWN] for value in ("logit", "text"))
         texts = texts.fillna("").map(lambda text: label(str(text).replace(" ", "␣"), 14))
-        shading = marks.shading(table["logit"], 0, "logit") | {"z": logits.to_numpy(), "showscale": row == 1}
-        cells = {"text": texts.to_numpy(), "texttemplate": "%{text}", "textfont_size": 12}
+        shading = marks.shading(table["logit"], 0, "logit", pale=True) | {
+            "z": logits.to_numpy(),
+            "showscale": row == 1,
+        }
+        cells = {
+            "text": texts.to_numpy(),
+            "texttemplate": "%{text}",
+            "textfont": {"size": 12, "color": theme.INK},
+        }
         figure.add_heatmap(x0=1, **cells, **shading, row=row, col=1)
     marks.name_rows(figure, [str(each) for each in layers])
     return figure.update_xaxes(title="rank", dtick=1, showgrid=False).update_yaxes(

@@ -71,7 +71,7 @@ def level(figure: go.Figure, axis: str, value: float, at: Where, name: str = "",
         xref=references["x"],
         yref=references["y"],
         line={"width": 1.2, **line},
-        layer="below",
+        layer="above",
         **ends,
     )
     if name:
@@ -82,7 +82,11 @@ def level(figure: go.Figure, axis: str, value: float, at: Where, name: str = "",
 def name_rows(figure: go.Figure, names: Sequence[str]) -> None:
     """Label rows 0, 1, … from the top. They are numbers because plotly would read a name like 007 as one."""
     figure.update_yaxes(
-        tickvals=list(range(len(names))), ticktext=list(names), range=[len(names) - 0.4, -0.6], ticks=""
+        tickvals=list(range(len(names))),
+        ticktext=list(names),
+        range=[len(names) - 0.4, -0.6],
+        ticks="",
+        ticklabelstandoff=6,
     )
 
 
@@ -132,15 +136,22 @@ def histograms(figure: go.Figure, bins: pd.DataFrame, at: Where) -> None:
         )
 
 
-def shading(values: Any, centre: float | None, title: str) -> dict[str, Any]:
-    """A heat map's colours: from zero up, or to either side of `centre`."""
+def shading(values: Any, centre: float | None, title: str, pale: bool = False) -> dict[str, Any]:
+    """A heat map's colours: from zero up, or to either side of `centre`. `pale` ones go under text."""
+    colours = theme.SEQUENTIAL if centre is None else theme.DIVERGING
+    if pale:
+        colours = colours[:3] if centre is None else colours[1:-1]
     reach = float(np.nan_to_num(np.abs(np.asarray(values, dtype=float) - (centre or 0))).max()) or 1.0
     return {
         "z": values,
         "zmin": 0 if centre is None else centre - reach,
         "zmax": (centre or 0) + reach,
-        "colorscale": theme.SEQUENTIAL if centre is None else theme.DIVERGING,
-        "colorbar": {"title": {"text": title, "side": "right"}, "thickness": 14, "outlinewidth": 0},
+        "colorscale": colours,
+        "colorbar": {
+            "title": {"text": title, "side": "right", "font": {"size": 13}},
+            "thickness": 14,
+            "outlinewidth": 0,
+        },
         "xgap": 1,
         "ygap": 1,
     }

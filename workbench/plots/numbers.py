@@ -50,11 +50,22 @@ def subtitle(table: pd.DataFrame, *more: str) -> str:
     return " · ".join(filter(None, [table.attrs["subtitle"], *more]))
 
 
+def _near_default_k(table: pd.DataFrame) -> pd.DataFrame:
+    distance = (table["k"] - 2).abs()
+    return table[distance == distance.groupby(table["method"]).transform("min")]
+
+
 def representatives(run: Run) -> list[str]:
-    """One condition for each method: in a grid, the one that steers hardest."""
-    described = settings.conditions(run)
+    """One condition for each method: in a grid, the one that steers hardest at the k nearest 2."""
+    described = _near_default_k(settings.conditions(run))
     strongest = described["alpha"].abs().groupby(described["method"], sort=False).idxmax()
-    return described.loc[strongest, "condition"].to_list()
+    return list(described.loc[strongest, "condition"])
+
+
+def one_per_hue(run: Run) -> list[str]:
+    """Few enough conditions to follow token by token: the first rule of each signal."""
+    described = dressed(pd.DataFrame({"condition": representatives(run)}), run)
+    return described.drop_duplicates("colour")["condition"].to_list()
 
 
 def one_per_signal(run: Run) -> list[str]:
@@ -85,9 +96,7 @@ def alpha_distribution(run: Run) -> pd.DataFrame:
     """Every scaled layer where they fit in one figure; else each condition's last, at the k nearest 2."""
     table = analysis.alpha_histogram(run)
     if len(table) and table.groupby(["condition", "layer"]).ngroups > MOST_ROWS:
-        distance = (table["k"] - 2).abs()
-        nearest = distance == distance.groupby(table["method"]).transform("min")
-        table = table[nearest & (table["layer"] == table.groupby("condition")["layer"].transform("max"))]
+        table = _near_default_k(table[table["layer"] == table.groupby("condition")["layer"].transform("max")])
     return table
 
 
@@ -117,10 +126,12 @@ def confidence(run: Run, condition: str | None = None) -> pd.DataFrame:
     return shuffled.groupby("correct").head(MOST_POINTS)[["correct", "logprob", "entropy"]]
 
 
-def telling_question(run: Run) -> int:
-    """The question that was fixed by the widest change of margin, or else one that broke, or the first."""
-    flips = analysis.flips(run) if settings.baseline(run) else pd.DataFrame()
-    found = flips.sort_values("flip", ascending=False, kind="stable") if len(flips) else run.questions
+def telling_question(run: Run, conditions: Collection[str]) -> int:
+    """The question that `conditions` fixed by the widest change of margin, else one broken, or the first."""
+    found = run.questions
+    if settings.baseline(run):
+        flips = analysis.flips(run).sort_values("flip", ascending=False, kind="stable")
+        found = pd.concat([flips[flips["condition"].isin(list(conditions))], found])
     return int(found["question"].iloc[0])
 
 
@@ -128,10 +139,11 @@ def trajectory(
     run: Run, question: int | None = None, conditions: Collection[str] | None = None
 ) -> pd.DataFrame:
     """The correct and the incorrect option that score highest under the first condition drawn."""
-    table = analysis.trajectories(run, telling_question(run) if question is None else question)
-    for name in conditions or ():
+    shown = list(conditions or one_per_hue(run))
+    for name in shown:
         settings.choose("condition", name, run.conditions)
-    table = table[table["condition"].isin(list(conditions or representatives(run)))]
+    table = analysis.trajectories(run, telling_question(run, shown) if question is None else question)
+    table = table[table["condition"].isin(shown)]
     first = table[table["condition"] == table["condition"].iloc[0]]
     best = first.groupby(["correct", "option"])["logprob"].sum().groupby("correct").idxmax()
     return table[table["option"].isin([option for _, option in best])]

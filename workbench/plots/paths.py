@@ -71,9 +71,9 @@ def mean_shift(source: Source, conditions: Collection[str] | None = None) -> go.
         for panel in range(len(SIDES)):
             marks.level(figure, "x", 0, cell(panel))
         return figure.update_xaxes(title="change from base (nats)")
-    note = subtitle(table, "95% intervals" if few else "the band is the 95% interval of one condition")
-    figure = canvas(title, note, 360, list(SIDES.values()))
     banded = "static" if "static" in table["condition"].to_list() else table["condition"].iloc[0]
+    note = subtitle(table, "95% intervals" if few else f"the band is the 95% interval of {banded}")
+    figure = canvas(title, note, 360, list(SIDES.values()))
     for panel, side in enumerate(SIDES):
         for name, own in table[table["side"] == side].groupby("condition", sort=False):
             if few or name == banded:

@@ -62,6 +62,6 @@ def _views(run: Run) -> dict[str, colouring.Html]:
         return {"The answers side by side": colouring.answers(run)}
     if run.kind != "score" or not settings.has(run, "signals", "tokens"):
         return {}
-    question = numbers.telling_question(run)
+    question = numbers.telling_question(run, numbers.one_per_hue(run))
     view = colouring.coloured_tokens(run, question, numbers.one_per_signal(run)[0])
     return {f"Uncertainty inside question {question}": view}

@@ -104,9 +104,11 @@ def canvas(
     lines = textwrap.wrap(visible(subtitle), 135, max_lines=3, placeholder=" …")
     top = TOP + 16 * (len(lines[1:]) + max(panel.count("<br>") for panel in panels)) - 18 * (not any(panels))
     inner = rows * height + (rows - 1) * gap
-    specs = [[{} if r * columns + c < len(panels) else None for c in range(columns)] for r in range(rows)]
+    specs: list[list[dict[str, str] | None]] = [
+        [{} if r * columns + c < len(panels) else None for c in range(columns)] for r in range(rows)
+    ]
     spacing = {
-        "vertical_spacing": gap / inner,
+        "vertical_spacing": gap / inner * (rows > 1),
         "horizontal_spacing": 0.04 if grid.get("shared_yaxes") else 0.09,
     }
     figure = go.Figure(layout={"template": {"layout": _LAYOUT}})

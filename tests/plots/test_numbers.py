@@ -1,0 +1,34 @@
+import pytest
+from synthetic import condition, heads_run, layers_run, score_run, signals_run, sweep_run
+
+from workbench import analysis, plots
+from workbench.errors import InputError
+from workbench.plots import numbers
+
+
+def test_a_condition_has_one_colour_in_every_figure_of_a_run():
+    run = score_run(12, {"first": condition(0.1), "base": condition(), "mine": condition(0.2, "rauq")})
+    lines = [t for f in (plots.mean_shift(run), plots.trajectory(run, 0)) for t in f.data if t.name == "mine"]
+    colours = {trace.line.color for trace in lines} | {plots.roc(run).data[0].line.color}
+    assert len(colours) == 1
+
+
+def test_a_grid_is_shown_by_one_point_of_each_method():
+    assert numbers.representatives(sweep_run(2))[:3] == ["base", "static α=0.8", "entropy α=0.8 k=2"]
+
+
+def test_of_many_layers_the_histogram_shows_the_farthest_from_chance():
+    assert set(numbers.signal_histograms(signals_run(12)).query("signal == 'rauq'").layer) == {3}
+
+
+def test_an_analysis_table_can_be_drawn_in_place_of_its_run():
+    assert plots.head_map(analysis.head_table(heads_run(12, used=(1, 4)))).data[0].z[4, 1] == 1
+
+
+def test_the_wrong_source_is_refused():
+    with pytest.raises(InputError, match="'options'"):
+        plots.accuracy(layers_run(2))
+    with pytest.raises(InputError, match="lacks the columns"):
+        plots.roc(layers_run(2).layers)
+    with pytest.raises(InputError, match="not from str"):
+        plots.roc("runs/mine")
