@@ -17,12 +17,13 @@ from workbench.data.question import brief
 from workbench.engine.kernel import fast_matmul
 from workbench.errors import InputError, WorkbenchError
 from workbench.judges.answer import Answer
+from workbench.judges.deberta import trim_positions
 
 Ids = tuple[int, ...]
 # From one input's logits, padding included, and its ids, the few logits that the judge needs.
 Pick = Callable[[Float[Tensor, "..."], Ids], Float[Tensor, " kept"]]
 
-_BATCH_ROWS = 16
+_BATCH_ROWS = 8
 _BATCH_TOKENS = 1024
 
 
@@ -68,6 +69,7 @@ class Checkpoint:
                 ) as bar,
             ):
                 for batch in _batches(distinct):
+                    trim_positions(model, len(batch[0]))
                     for ids, logits in zip(batch, self._logits(model, batch), strict=True):
                         kept[ids] = pick(logits, ids).tolist()
                         bar.update(len(ids))
