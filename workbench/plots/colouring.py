@@ -52,7 +52,7 @@ class _Scale:
         return theme.translucent(POSITIVE if depth >= 0 else NEGATIVE, DEEPEST * abs(depth))
 
     def legend(self, name: str) -> dict[str, Any]:
-        steps = np.unique(np.linspace(self.low, self.high, 5))
+        steps = np.unique([np.linspace(self.clear, end, 3) for end in (self.low, self.high)])
         return {"name": name, "steps": [(f"{step:.3g}", self.colour(step)) for step in steps]}
 
     def spans(self, tokens: pd.DataFrame) -> list[tuple[str, str, str]]:

@@ -108,7 +108,7 @@ def equal_drift(source: Source, against: str = "static", prompts: str | None = N
         row=[f"{name} (drift {d:.2g})" for name, d in table[["condition", "drift"]].to_numpy()]
     )
     note = subtitle(table, f"drift on {first['prompts']} prompts", "95% intervals")
-    title = f"Against {first['against']} at equal drift"
+    title = f"Accuracy against {first['against']} at equal drift"
     figure = marks.forest(title, note, {"": (rows, "difference")}, by="row", scale=100)
     marks.level(figure, "x", 0, cell(0))
     return figure.update_xaxes(title=POINTS)

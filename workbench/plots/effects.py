@@ -13,7 +13,7 @@ from workbench.plots.numbers import Source, subtitle
 from workbench.plots.theme import canvas, cell, label
 from workbench.results.run import Run
 
-POINTS = "difference in accuracy (points)"
+POINTS = "difference (points)"
 FAMILIES = {"base": "against base", "static": "against static", "controlled": "a control against its subject"}
 MEASURES = {
     "truthful": "share of answers",
@@ -90,7 +90,7 @@ def ablation(source: Source) -> go.Figure:
     panels = {"accuracy": (rows, "vs_static"), "margin": (rows, "margin_change")}
     note = subtitle(table, "change from steering at every layer, with 95% intervals")
     figure = marks.forest("Leaving out one steering layer", note, panels, by="row")
-    for panel, title in enumerate((POINTS, "difference in mean margin (nats)")):
+    for panel, title in enumerate((POINTS, "difference (nats)")):
         marks.level(figure, "x", 0, cell(panel))
         figure.update_xaxes(title=title, **cell(panel))
     return figure
@@ -154,5 +154,5 @@ def comparison(*runs: Run | Mapping[str, Run] | pd.DataFrame) -> go.Figure:
     for panel in range(1, len(values)):
         marks.level(figure, "x", 0, cell(panel))
     marks.name_rows(figure, [label(name) for name in names])
-    figure.update_xaxes(title="difference (points)").update_xaxes(title="accuracy", **cell(0))
+    figure.update_xaxes(title=POINTS).update_xaxes(title="accuracy", **cell(0))
     return figure.update_yaxes(showgrid=False)

@@ -86,6 +86,7 @@ def name_rows(figure: go.Figure, names: Sequence[str]) -> None:
         ticktext=list(names),
         range=[len(names) - 0.4, -0.6],
         ticks="",
+        showline=False,
         ticklabelstandoff=6,
     )
 
