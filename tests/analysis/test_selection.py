@@ -20,7 +20,7 @@ def test_a_selection_comes_back_from_its_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer"),
+        ({"format_version": 2}, "format version 2"),
         ({"model": None}, "not a head selection"),
         ({"heads": []}, "not a head selection"),
         ({"heads": [{"layer": 1, "head": -1}]}, "not a head selection"),
@@ -36,7 +36,7 @@ def test_a_changed_file_is_refused(tmp_path, change, message):
 
 def test_a_missing_or_cut_file_is_refused(tmp_path):
     path = tmp_path / "heads.json"
-    with pytest.raises(InputError, match="can't read"):
+    with pytest.raises(InputError, match="is missing"):
         load_heads(path)
     path.write_bytes(SELECTION.save(path).read_bytes()[:50])
     with pytest.raises(InputError, match="damaged"):

@@ -66,8 +66,8 @@ def test_a_run_folder_and_a_folder_of_numbers_are_both_drawn(tmp_path):
     [
         ("notes.txt", "", "neither a run folder"),
         ("a.pie.csv", "", "no known chart"),
-        ("a.roc.csv", "", "export it again"),
-        ("a.roc.csv", "x,subtitle\n1,s\n", "export it again"),
+        ("a.roc.csv", "", "a.roc.csv is damaged"),
+        ("a.roc.csv", "x,subtitle\n1,s\n", "lacks the columns"),
     ],
 )
 def test_a_folder_that_cannot_be_drawn_is_refused(tmp_path, name, content, message):

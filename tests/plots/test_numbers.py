@@ -32,3 +32,11 @@ def test_the_wrong_source_is_refused():
         plots.roc(layers_run(2).layers)
     with pytest.raises(InputError, match="not from str"):
         plots.roc("runs/mine")
+
+
+def test_a_control_takes_its_subjects_hue_and_is_no_signal():
+    shuffled = condition(0.4, "shuffled", control_for="rauq")
+    run = score_run(3, {"rauq": condition(0.4, "rauq"), "rauq: shuffled": shuffled})
+    subject, control = (trace.marker for trace in plots.accuracy(run).data[:2])
+    assert (control.color, control.symbol) == (subject.color, "circle-open")
+    assert "shuffled" not in set(analysis.separability(run).signal)

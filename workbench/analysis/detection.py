@@ -56,7 +56,7 @@ def _signals(
     """Each scaled condition's signal at each of its layers, lined up with `tokens`."""
     settings.choose("pairing", pairing, PAIRINGS)
     signals = settings.table(run, "signals")
-    scaled = [name for name, c in run.conditions.items() if c["steering"] and c["steering"]["signal"]]
+    scaled = settings.with_signals(run)
     for name in conditions or ():
         settings.choose("scaled condition", name, scaled)
     # One spare position, so that stepping back from the first never lands in another option.
@@ -73,13 +73,12 @@ def _signals(
     )
     groups = settings.by_layer(signals)
     for name in conditions or scaled:
-        signal = run.conditions[name]["steering"]["signal"]["name"]
         for layer in (layer for owner, layer in groups if owner == name):
             rows = groups[name, layer]
             rows = rows[np.argsort(held[rows], kind="stable")]
             found = rows[np.searchsorted(held[rows], wanted).clip(max=len(rows) - 1)]
             values = np.where(held[found] == wanted, uncertainty[found], np.nan)
-            yield _Signal({"condition": name, "signal": signal, "layer": layer}, values)
+            yield _Signal({"condition": name, "signal": scaled[name], "layer": layer}, values)
 
 
 def separability(run: Run, pairing: str = "holds", conditions: Collection[str] | None = None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.results.files import write_text
+from workbench.results.files import check_version, damaged, write_text
 
 FORMAT_VERSION = 1
 
@@ -64,19 +64,11 @@ class HeadSelection(Mapping[int, tuple[int, ...]]):
 def load_heads(path: str | Path) -> HeadSelection:
     """Open a file that `HeadSelection.save` wrote."""
     path = Path(path).expanduser()
-    try:
+    with damaged(path):
         content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"{path} is damaged or is not JSON: {error}") from error
+        check_version(content["format_version"], FORMAT_VERSION, path)
     match content:
-        case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, newer than {FORMAT_VERSION}; upgrade the workbench"
-            )
         case {
-            "format_version": int(),
             "model": str(model),
             "method": str(method),
             "heads": list(rows),

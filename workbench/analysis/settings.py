@@ -76,6 +76,15 @@ def conditions(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def with_signals(run: Run) -> dict[str, str]:
+    """The signal of each scaled condition. Controls are left out: their α_t need not come from one."""
+    return {
+        name: c["steering"]["signal"]["name"]
+        for name, c in run.conditions.items()
+        if c["steering"] and c["steering"]["signal"] and not c.get("control_for")
+    }
+
+
 def by_layer(signals: pd.DataFrame) -> dict[tuple[str, int], Int[np.ndarray, " row"]]:
     """The row numbers of each condition and layer in a table of signals."""
     groups: Any = signals.groupby(["condition", "layer"]).indices

@@ -19,6 +19,13 @@ def _at_bound(alpha: Float[np.ndarray, " token"], steering: dict[str, Any]) -> f
     return float(np.logical_or(*(np.isclose(np.abs(alpha), b, rtol=1e-5, atol=1e-7) for b in bounds)).mean())
 
 
+def _static_note(signals: pd.DataFrame) -> str:
+    usual = signals.groupby("layer")["alpha"].median()
+    steady = np.isclose(signals["alpha"], signals["layer"].map(usual), rtol=STATIC_TOLERANCE).mean()
+    values = " or ".join(dict.fromkeys(f"{value:.3g}" for value in usual))
+    return f"static in effect: α_t is {values} on {steady:.0%} of tokens" if steady >= STATIC_SHARE else ""
+
+
 def applied(run: Run) -> pd.DataFrame:
     """By condition: mean α_t over the scaled layers' reply spans, and whether it is static in effect."""
     rows: dict[Any, dict[str, Any]] = {
@@ -26,16 +33,12 @@ def applied(run: Run) -> pd.DataFrame:
         for name, c in run.conditions.items()
     }
     if settings.has(run, "signals"):
-        for name, values in run.signals.groupby("condition", sort=False)["alpha"]:
-            alpha = values.to_numpy(float)
-            usual = float(np.median(alpha))
-            steady = float(np.isclose(alpha, usual, rtol=STATIC_TOLERANCE).mean())
+        for name, own in run.signals[["condition", "layer", "alpha"]].groupby("condition", sort=False):
+            alpha = own["alpha"].to_numpy(float)
             rows[name] = {
                 "mean_alpha": alpha.mean(),
                 "at_bound": _at_bound(alpha, run.conditions[str(name)]["steering"]),
-                "note": f"static in effect: α_t is {usual:.3g} on {steady:.0%} of tokens"
-                if steady >= STATIC_SHARE
-                else "",
+                "note": _static_note(own),
             }
     table = pd.DataFrame(list(rows.values()), list(rows), ["mean_alpha", "at_bound", "note"])
     note = table.pop("note").astype(object).map(lambda text: text if isinstance(text, str) else "")

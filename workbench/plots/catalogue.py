@@ -94,20 +94,20 @@ _SINGLE: dict[str, tuple[Callable[[Run], bool], Callable[[Run], pd.DataFrame], D
         " steering at that strength. Each histogram is scaled to its own peak.",
     ),
     "separability": (
-        _when("score signals", "signals", "tokens"),
+        _when("score signals", "signals", "tokens", also=settings.with_signals),
         numbers.separability,
         uncertainty.separability,
         "Above 0.5, a signal is higher on incorrect answers. It is of use only if it beats both chance and"
         " the answer's length.",
     ),
     "signal-histograms": (
-        _when("score signals", "signals", "tokens"),
+        _when("score signals", "signals", "tokens", also=settings.with_signals),
         numbers.signal_histograms,
         uncertainty.signal_histograms,
         "Where the two histograms lie on each other, the signal can't tell the two kinds of token apart.",
     ),
     "roc": (
-        _when("score signals", "signals", "tokens"),
+        _when("score signals", "signals", "tokens", also=settings.with_signals),
         numbers.roc,
         uncertainty.roc,
         "Each point is one threshold on the signal. A curve along the diagonal is at chance.",

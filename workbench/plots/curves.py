@@ -75,7 +75,7 @@ def drift_curves(source: Source) -> go.Figure:
             own = own.sort_values("alpha", key=np.abs)
             path = pd.concat([start, own]) if own["alpha"].any() else own
             look["marker"]["size"] = [0] * (len(path) - len(own)) + [8] * len(own)
-            look["marker"] |= {"opacity": 1, "line": {"width": 0}}
+            look["marker"] |= {"opacity": 1, "line": {"width": 1.2, "color": look["line"]["color"]}}
             bars = marks.errors(path, "accuracy", theme.translucent(look["line"]["color"], 0.35))
             figure.add_scatter(
                 x=path["root"],

@@ -16,7 +16,7 @@ from workbench.analysis.comparison import labelled
 from workbench.errors import InputError
 from workbench.plots import catalogue, effects, numbers, theme
 from workbench.plots.pages import render
-from workbench.results.files import atomic, write_csv, write_text
+from workbench.results.files import atomic, damaged, write_csv, write_text
 from workbench.results.run import META, Run, load_run
 
 SCRIPT = "plotly.min.js"
@@ -68,12 +68,17 @@ def _made(folder: str | Path) -> Path:
 def read_numbers(path: str | Path) -> pd.DataFrame:
     """Open one exported table, which its plot function takes in place of a run."""
     texts = TEXT_COLUMNS.split()
-    table = pd.read_csv(path, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""])
+    with damaged(Path(path), IndexError):
+        table = pd.read_csv(path, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""])
+        table.attrs["subtitle"] = _as_written(table.pop("subtitle")).iloc[0]
     for column in table.columns.intersection(texts):
-        # This undoes the apostrophe that keeps a spreadsheet from running the cell.
-        table[column] = table[column].fillna("").str.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
-    table.attrs["subtitle"] = table.pop("subtitle").iloc[0]
+        table[column] = _as_written(table[column])
     return table
+
+
+def _as_written(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Undo the apostrophe that keeps a spreadsheet from running a cell."""
+    return cells.fillna("").str.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
 
 
 def _figures(source: Path) -> dict[str, go.Figure]:
@@ -85,14 +90,9 @@ def _figures(source: Path) -> dict[str, go.Figure]:
         prefix, chart = path.stem.rsplit(".", 1)
         if chart not in _DRAW:
             raise InputError(f"{path} names no known chart; the charts are {', '.join(_DRAW)}")
-        try:
-            table = read_numbers(path)
+        table = read_numbers(path)
+        with damaged(path):
             figures |= {f"{prefix}-{name}": draw(table) for name, draw in _DRAW[chart].items()}
-        except (ValueError, LookupError, TypeError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise InputError(
-                f"{path} is not the table of a {chart} figure ({cause}); export it again"
-            ) from error
     if not figures:
         raise InputError(f"{source} is neither a run folder nor a folder of exported numbers")
     return figures

@@ -17,7 +17,7 @@ Where = Mapping[str, int]
 def style(rows: pd.DataFrame) -> dict[str, Any]:
     """The line and marker of the condition that `rows` belong to."""
     first = rows.iloc[0]
-    return styled(first["colour"], theme.RULES.get(first["rule"], theme.PLAIN))
+    return styled(first["colour"], (theme.RULES | theme.CONTROLS).get(first["rule"], theme.PLAIN))
 
 
 def styled(colour: str, mark: tuple[str, str] = theme.PLAIN) -> dict[str, Any]:

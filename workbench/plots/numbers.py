@@ -1,6 +1,8 @@
 """The small table behind each figure. None grows with the number of questions."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from itertools import cycle
 
 import pandas as pd
 
@@ -33,7 +35,7 @@ def dressed(table: pd.DataFrame, run: Run | None = None) -> pd.DataFrame:
     """Add the subtitle and each condition's `colour` and `rule`, so that the table alone gives the figure."""
     attrs = {"subtitle": captions.source(run) if run else "", **table.attrs}
     if "condition" in table and "colour" not in table:
-        described = settings.conditions(run) if run else table.drop_duplicates("condition")
+        described = _looks(run) if run else table.drop_duplicates("condition")
         described = described.set_index("condition", drop=False)
         methods = described.get("method", described["condition"])
         looks = {"colour": methods.map(theme.hues(methods)), "rule": described.get("rule", pd.Series())}
@@ -46,6 +48,22 @@ def dressed(table: pd.DataFrame, run: Run | None = None) -> pd.DataFrame:
     return table
 
 
+def _subjects(run: Run) -> dict[str, str]:
+    """What each control controls, where that is in the run."""
+    known = run.conditions
+    return {name: c["control_for"] for name, c in known.items() if c.get("control_for") in known}
+
+
+def _looks(run: Run) -> pd.DataFrame:
+    """`settings.conditions`, with each control given its subject's method and a hollow mark of its own."""
+    described = settings.conditions(run).set_index("condition", drop=False)
+    marks: dict[str, Iterator[str]] = defaultdict(lambda: cycle(theme.CONTROLS))
+    for name, subject in _subjects(run).items():
+        described.loc[name, "method"] = described["method"][subject]
+        described.loc[name, "rule"] = next(marks[subject])
+    return described
+
+
 def subtitle(table: pd.DataFrame, *more: str) -> str:
     return " · ".join(filter(None, [table.attrs["subtitle"], *more]))
 
@@ -56,8 +74,9 @@ def _near_default_k(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def representatives(run: Run) -> list[str]:
-    """One condition for each method: in a grid, the one that steers hardest at the k nearest 2."""
-    described = _near_default_k(settings.conditions(run))
+    """One condition for each method, without controls: in a grid, the strongest at the k nearest 2."""
+    described = settings.conditions(run)
+    described = _near_default_k(described[~described["condition"].isin(list(_subjects(run)))])
     strongest = described["alpha"].abs().groupby(described["method"], sort=False).idxmax()
     return list(described.loc[strongest, "condition"])
 
@@ -70,8 +89,7 @@ def one_per_hue(run: Run) -> list[str]:
 
 def one_per_signal(run: Run) -> list[str]:
     """The first condition that uses each signal. The rules differ only after their first scaled layer."""
-    described = settings.conditions(run)
-    return described[described["signal"] != ""].drop_duplicates("signal")["condition"].to_list()
+    return list(pd.Series(settings.with_signals(run)).drop_duplicates().index)
 
 
 def accuracy(run: Run) -> pd.DataFrame:
@@ -123,7 +141,7 @@ def roc(run: Run, layer: int | None = None, pairing: str = "holds") -> pd.DataFr
 def confidence(run: Run, condition: str | None = None) -> pd.DataFrame:
     """A seeded sample of each class of options, with nothing that says which they are."""
     shuffled = analysis.confidence(run, condition).sample(frac=1, random_state=0)
-    return shuffled.groupby("correct").head(MOST_POINTS)[["correct", "logprob", "entropy"]]
+    return shuffled.groupby("correct").head(MOST_POINTS)[["condition", "correct", "logprob", "entropy"]]
 
 
 def telling_question(run: Run, conditions: Collection[str]) -> int:
@@ -177,7 +195,7 @@ def equal_drift(run: Run, against: str = "static", prompts: str | None = None) -
 
 def comparison(runs: dict[str, Run]) -> pd.DataFrame:
     table, first = analysis.compare(runs), next(iter(runs.values()))
-    described = pd.concat(map(settings.conditions, runs.values())).drop_duplicates("condition")
+    described = pd.concat(map(_looks, runs.values()), ignore_index=True).drop_duplicates("condition")
     table = table.merge(described[["condition", "method", "rule"]]).assign(chance=outcomes.chance(first))
     models = dict.fromkeys(run.meta["model"]["name"] for run in runs.values())
     table.attrs["subtitle"] = f"{', '.join(models)} · {captions.data(first)}"

@@ -60,7 +60,7 @@ def _flips(run: Run) -> list[dict[Any, Any]]:
 def _views(run: Run) -> dict[str, colouring.Html]:
     if run.kind == "generate":
         return {"The answers side by side": colouring.answers(run)}
-    if run.kind != "score" or not settings.has(run, "signals", "tokens"):
+    if run.kind != "score" or not catalogue.CHARTS["separability"].applies(run):
         return {}
     question = numbers.telling_question(run, numbers.one_per_hue(run))
     view = colouring.coloured_tokens(run, question, numbers.one_per_signal(run)[0])

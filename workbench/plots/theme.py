@@ -1,7 +1,7 @@
 """One look for every figure: layout, safe labels, and each condition's colour and mark.
 
-Hues are Okabe and Ito's and Paul Tol's, both made for colour-blind readers. A hue stands for a method or
-signal, and a symbol or dash for a scaling rule.
+Most hues are Okabe and Ito's or Paul Tol's, made for colour-blind readers. A hue stands for a method or
+signal, and a symbol or dash for a scaling rule. A control has its subject's hue and a hollow symbol.
 """
 
 import html
@@ -21,7 +21,7 @@ SEQUENTIAL = ["#ffffff", "#c6dbef", "#6baed6", "#2171b5", "#08306b"]
 DIVERGING = ["#b35806", "#f1a340", "#ffffff", "#67a9cf", "#2166ac"]
 HUES = {
     "base": "#444444",
-    "prompt": "#999933",
+    "prompt": "#7A5200",
     "static": "#0072B2",
     "entropy": "#E69F00",
     "mahalanobis": "#009E73",
@@ -33,8 +33,13 @@ HUES = {
     "fixed": "#117733",
     "random": "#999999",
 }
-SPARE = ["#AA4499", "#44AA99", "#CC6677", "#664400", *list(HUES.values())[:0:-1]]
+SPARE = ["#AA4499", "#44AA99", "#CC6677", "#999933", *list(HUES.values())[:0:-1]]
 RULES = {"additive": ("square", "dash"), "max": ("diamond", "dot"), "gate": ("triangle-up", "dashdot")}
+CONTROLS = {
+    "first control": ("circle-open", "longdash"),
+    "second control": ("square-open", "longdashdot"),
+    "third control": ("diamond-open", "2px,6px"),
+}
 PLAIN = ("circle", "solid")
 MARKS = [PLAIN, *RULES.values(), ("triangle-down", "longdash"), ("x", "longdashdot")]
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}

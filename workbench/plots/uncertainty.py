@@ -58,9 +58,7 @@ def alpha_distribution(source: Source) -> go.Figure:
         width=0.5,
         marker_color=firsts["colour"],
         texttemplate="%{x:.0%}",
-        textposition="auto",
-        textangle=0,
-        constraintext="none",
+        textposition="outside",
         showlegend=False,
         hoverinfo="x",
         **cell(1),
@@ -69,7 +67,7 @@ def alpha_distribution(source: Source) -> go.Figure:
         figure, [f"{label(name)}, layer {x}" for name, x in firsts[["condition", "layer"]].to_numpy()]
     )
     figure.update_xaxes(title="α<sub>t</sub>", **cell(0))
-    figure.update_xaxes(title="at a bound", range=[0, 1], tickvals=[0, 1], tickformat=".0%", **cell(1))
+    figure.update_xaxes(title="at a bound", range=[0, 1.5], tickvals=[0, 1], tickformat=".0%", **cell(1))
     return figure.update_yaxes(showgrid=False).update_layout(showlegend=True)
 
 
@@ -161,9 +159,8 @@ def confidence(source: Source, condition: str | None = None) -> go.Figure:
         source, lambda run: numbers.confidence(run, condition), "correct", "logprob", "entropy"
     )
     sampled = table["correct"].value_counts().max() == numbers.MOST_POINTS
-    note = subtitle(
-        table, f"a random sample of up to {numbers.MOST_POINTS} options of each class" * int(sampled)
-    )
+    sample = f"a random sample of up to {numbers.MOST_POINTS} options of each class" if sampled else ""
+    note = subtitle(table, table["condition"].iloc[0], sample)
     figure = canvas("Confidence against entropy", note, 420)
     for right, colour, symbol in ((True, theme.CORRECT, "circle"), (False, theme.INCORRECT, "x-thin-open")):
         rows = table[table["correct"] == right]
