@@ -97,8 +97,8 @@ _SINGLE: dict[str, tuple[Callable[[Run], bool], Callable[[Run], pd.DataFrame], D
         _when("score signals", "signals", "tokens", also=settings.with_signals),
         numbers.separability,
         uncertainty.separability,
-        "Above 0.5, a signal is higher on incorrect answers. It is of use only if it beats both chance and"
-        " the answer's length.",
+        "Above 0.5, a signal is higher on incorrect answers. One that is no further from 0.5 than the"
+        " answer's length tells you less than counting tokens does.",
     ),
     "signal-histograms": (
         _when("score signals", "signals", "tokens", also=settings.with_signals),

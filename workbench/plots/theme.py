@@ -106,7 +106,7 @@ def canvas(
     """An empty figure with a plot `height` pixels tall for each of `panels`, whose titles are markup."""
     columns = min(columns, len(panels))
     rows, gap = ceil(len(panels) / columns), 95
-    lines = textwrap.wrap(visible(subtitle), 135, max_lines=3, placeholder=" …")
+    lines = textwrap.wrap(visible(subtitle), 150, max_lines=3, placeholder=" …")
     top = TOP + 16 * (len(lines[1:]) + max(panel.count("<br>") for panel in panels)) - 18 * (not any(panels))
     inner = rows * height + (rows - 1) * gap
     specs: list[list[dict[str, str] | None]] = [
