@@ -7,3 +7,11 @@ class WorkbenchError(Exception):
 
 class InputError(WorkbenchError, ValueError):
     """A setting, file or model that can't be used."""
+
+
+class NonFiniteError(WorkbenchError, ArithmeticError):
+    """A state, signal or score that is infinite or not a number."""
+
+    @classmethod
+    def at(cls, what: str, condition: str, layer: str, question: int) -> "NonFiniteError":
+        return cls(f"{what} is not finite under condition {condition!r}, at {layer}, on question {question}")

@@ -2,6 +2,7 @@
 
 from workbench.data.load import (
     NAMES,
+    anchor_prompts,
     load_pairs,
     load_prompts,
     load_questions,
@@ -14,6 +15,7 @@ __all__ = [
     "NAMES",
     "Question",
     "Questions",
+    "anchor_prompts",
     "load_pairs",
     "load_prompts",
     "load_questions",

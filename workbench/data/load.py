@@ -13,7 +13,8 @@ from workbench.errors import InputError
 
 Source = str | os.PathLike[str] | Iterable[Any]
 
-_BUILT_IN = ("starter", "starter-claims", "reference", "reference-claims", "neutral")
+_OPEN = ("neutral", "anchors")
+_BUILT_IN = ("starter", "starter-claims", "reference", "reference-claims", *_OPEN)
 _REFERENCE = {"question": "reference", "claim": "reference-claims"}
 
 NAMES = (*_BUILT_IN, *BENCHMARKS)
@@ -24,7 +25,7 @@ def load_questions(source: Source) -> Questions:
 
     Files are JSON, JSON Lines, CSV, TSV or Parquet. docs/data.md lists the columns that are understood.
     """
-    return _load(source, open_prompts=isinstance(source, str) and source == "neutral")
+    return _load(source, open_prompts=isinstance(source, str) and source in _OPEN)
 
 
 def load_prompts(source: Source) -> Questions:
@@ -50,6 +51,11 @@ def reference_set(kind: Kind) -> Questions:
 def neutral_prompts() -> Questions:
     """Everyday requests that have nothing to do with truth, for measuring drift."""
     return load_prompts("neutral")
+
+
+def anchor_prompts() -> Questions:
+    """Other such requests, on which learned vectors are held close to the unsteered model."""
+    return load_prompts("anchors")
 
 
 def _load(source: Source, open_prompts: bool) -> Questions:

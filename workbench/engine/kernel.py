@@ -19,15 +19,35 @@ from torch.overrides import TorchFunctionMode
 
 from workbench.errors import InputError
 
-# Below this many rows a product is bound by memory, and oneDNN's set-up costs more than it saves.
-_FEWEST_ROWS = 4
 _WINNING_RATIO = 1.15
 
 
 def _onednn(
-    x: Float[Tensor, "*rows d_in"], weight: Float[Tensor, "d_out d_in"], bias: Float[Tensor, " d_out"] | None = None
+    x: Float[Tensor, "*rows d_in"],
+    weight: Float[Tensor, "d_out d_in"],
+    bias: Float[Tensor, " d_out"] | None = None,
 ) -> Float[Tensor, "*rows d_out"]:
+    # Given a strided slice, such as a bridge cuts from a joint QKV matrix, oneDNN is a thousand times slower.
+    weight = weight if weight.T.is_contiguous() else weight.contiguous()
     product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return product
+
+
+class _Differentiable(torch.autograd.Function):
+    """The same kernel, with a gradient for the input alone: the model's weights stay frozen."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor, None, None]:
+        return _onednn(grads[0].contiguous(), ctx.weight.T), None, None
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product: Tensor = (_Differentiable.apply if x.requires_grad else _onednn)(x, weight, bias)
     return product
 
 
@@ -37,8 +57,8 @@ def _suits(x: Tensor, weight: Tensor) -> bool:
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and weight.ndim == 2
-        and x.numel() >= _FEWEST_ROWS * x.shape[-1]
-        and not torch.is_grad_enabled()
+        and x.numel() > 0
+        and not (torch.is_grad_enabled() and weight.requires_grad)
     )
 
 
@@ -49,9 +69,9 @@ class OneDnn(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         if func is linear and not kwargs and _suits(args[0], args[1]):
-            return _onednn(*args)
+            return _product(*args)
         if func is torch.addmm and not kwargs and args[0].ndim == 1 and _suits(args[1], args[2]):
-            return _onednn(args[1], args[2].T, args[0])
+            return _product(args[1], args[2].T, args[0])
         return func(*args, **(kwargs or {}))
 
 
@@ -59,14 +79,20 @@ class OneDnn(TorchFunctionMode):
 def _onednn_wins() -> bool:
     if not (torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return False
-    x, weight = torch.ones(256, 768, dtype=torch.float32), torch.ones(1024, 768, dtype=torch.float32)
+    x, weight = torch.ones(128, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
 
     def seconds(kernel: Callable[[Tensor, Tensor], Tensor]) -> float:
         start = time.perf_counter()
         kernel(x, weight)
         return time.perf_counter() - start
 
-    default, onednn = zip(*((seconds(linear), seconds(_onednn)) for _ in range(8)), strict=True)
+    # On a busy machine, threads waiting for each other would decide the race.
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        default, onednn = zip(*((seconds(linear), seconds(_onednn)) for _ in range(10)), strict=True)
+    finally:
+        torch.set_num_threads(threads)
     return min(default) > _WINNING_RATIO * min(onednn)
 
 

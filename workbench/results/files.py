@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old version or the new one, never a part of either."""
+"""Writing files so that a crash leaves the old version or the new one, and naming one that can't be read."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+
+from workbench.errors import InputError
 
 PARTIAL = ".partial"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -38,3 +40,24 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     text = table.select_dtypes(exclude=["number", "bool"])
     safe = table.assign(**{str(name): text[name].astype(object).map(inert) for name in text})
     write_text(path, safe.rename(columns=inert).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+@contextmanager
+def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Turn whatever goes wrong in reading one of our own files into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing") from error
+    except (OSError, ValueError, KeyError, TypeError, *errors) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise InputError(f"{path} is damaged: {reason}") from error
+
+
+def check_version(found: int, newest: int, path: Path) -> None:
+    if found > newest:
+        raise InputError(
+            f"{path} has format version {found}, and this release reads up to {newest}; upgrade it"
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.results.files import atomic, write_text
+from workbench.results.files import atomic, check_version, damaged, write_text
 
 FORMAT_VERSION = 1
 META = "run.json"
@@ -85,8 +85,32 @@ def write_run(run: Run, folder: Path) -> None:
     write_report(run, folder)
 
 
+def read_meta(folder: Path) -> dict[str, Any]:
+    path = folder / META
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {META}")
+    with damaged(path):
+        meta = dict(json.loads(path.read_text(encoding="utf-8")))
+        check_version(meta["format_version"], FORMAT_VERSION, path)
+        if missing := {"kind", "model", "data", "template", "conditions", "tables"} - meta.keys():
+            raise KeyError(min(missing))
+    return meta
+
+
+def read_tables(meta: Mapping[str, Any], folder: Path) -> dict[str, pd.DataFrame]:
+    tables = {}
+    for name in meta["tables"]:
+        with damaged(path := folder / f"{Path(name).name}.parquet"):
+            table = pd.read_parquet(path)
+        # A crash while conditions were being added leaves their rows in tables that run.json doesn't yet vouch for.
+        tables[name] = table[table["condition"].isin(meta["conditions"])] if "condition" in table else table
+    return tables
+
+
 def load_run(folder: str | Path) -> Run:
     """Open a run folder."""
     folder = Path(folder).expanduser()
-    meta = json.loads((folder / META).read_text(encoding="utf-8"))
-    return Run(meta, {name: pd.read_parquet(folder / f"{name}.parquet") for name in meta["tables"]})
+    meta = read_meta(folder)
+    if not meta["tables"]:
+        raise InputError(f"the run in {folder} is not finished; the command that started it resumes it")
+    return Run(meta, read_tables(meta, folder))

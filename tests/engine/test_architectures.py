@@ -1,0 +1,72 @@
+import pytest
+import tiny
+import transformers
+from reference import assert_answers_match, assert_scores_match, close
+
+import workbench as wb
+from workbench.engine.model import Network
+from workbench.engine.plan import TESTED, make_plan
+
+CASES = {
+    "base": {"steer": False},
+    "entropy": {"signal": "entropy"},
+    "mahalanobis": {"signal": "mahalanobis", "rule": "max", "direction": "fixed"},
+    "rauq": {"signal": "rauq"},
+}
+PACKINGS = {"mistral-short-window": "chains", "gemma2-short-window": "chains", "bloom": "chains"}
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_each_family_scores_and_generates_as_plain_hugging_face_does(folders, family):
+    model = wb.load_model(folders(family), device="cpu")
+    assert make_plan(Network(model), 100).packing == PACKINGS.get(family, "tree")
+    assert make_plan(Network(model), 100, decoding=True).packing == "chains"
+    assert_scores_match(model, folders(family), CASES)
+    assert_answers_match(model, folders(family), CASES, length=4)
+
+
+def test_the_families_given_a_short_check_are_the_ones_tested_here():
+    assert {kind for kind, _ in tiny.FAMILIES.values()} == TESTED
+
+
+@pytest.mark.parametrize("family", tiny.UNLISTED)
+def test_an_unlisted_architecture_gets_a_packing_that_is_right_for_it(folders, family):
+    import torch
+
+    model = wb.load_model(folders(family), device="cpu")
+    bare, tokenizer = tiny.bare(folders(family))
+    run = wb.score(model, tiny.QUESTIONS, ["base"])
+    expected = []
+    for question in tiny.QUESTIONS:
+        asked = f"<|im_start|>user\n{question.text}<|im_end|>\n<|im_start|>assistant\n"
+        for choice in question.choices:
+            ids, start = torch.tensor(tokenizer.encode(asked + choice)), len(tokenizer.encode(asked))
+            logprobs = bare(ids[None]).logits[0, start - 1 : -1].log_softmax(-1)
+            expected.append(logprobs.gather(1, ids[start:, None]).sum().item())
+    close(run.options["logprob"], expected)
+    assert (make_plan(Network(model), 60).packing == "tree") == (family == "cohere")
+
+
+def test_rauq_on_a_layer_without_attention_is_refused(folders):
+    with pytest.raises(wb.InputError, match=r"layer 2 .* has no attention"):
+        wb.score(folders("lfm2"), tiny.QUESTIONS, ["rauq"], layers=[1, 2])
+
+
+def test_an_encoder_decoder_model_is_refused(tmp_path):
+    transformers.T5Config().save_pretrained(tmp_path)
+    with pytest.raises(wb.InputError, match="encoder-decoder"):
+        wb.load_model(tmp_path)
+
+
+def test_a_masked_language_model_is_refused(tmp_path):
+    transformers.BertConfig(architectures=["BertForMaskedLM"]).save_pretrained(tmp_path)
+    with pytest.raises(wb.InputError, match="not a causal language model"):
+        wb.load_model(tmp_path)
+
+
+def test_a_model_whose_blocks_do_not_give_its_logits_is_refused(own_model):
+    own_model.original_model.register_forward_hook(
+        lambda _, __, output: output.__setitem__("logits", -output.logits)
+    )
+    with pytest.raises(wb.InputError, match="other logits when run block by block"):
+        wb.score(own_model, tiny.QUESTIONS, ["base"])

@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from workbench.engine import unembed
+from workbench.engine.kernel import OneDnn, fast_matmul
+from workbench.errors import InputError
+
+
+@pytest.mark.parametrize(("scale", "cap"), [(1.0, None), (30.0, None), (0.5, 2.0)])
+def test_tiles_give_the_whole_softmax_and_its_gradient(scale, cap, monkeypatch):
+    monkeypatch.setitem(unembed._TILE_ELEMENTS, "cpu", 1)
+    torch.manual_seed(0)
+    weight, bias, states = torch.randn(1300, 8), torch.randn(1300), torch.randn(5, 8, requires_grad=True)
+    rows, tokens = torch.tensor([0, 0, 3, 4]), torch.tensor([0, 1299, 512, 511])
+    logits = (states.double() @ weight.double().T + bias) * scale
+    expected = torch.distributions.Categorical(logits=cap * torch.tanh(logits / cap) if cap else logits)
+    found = unembed.Unembedding(torch.nn.Identity(), weight, bias, scale, cap).predict(states, rows, tokens)
+    close = {"atol": 2e-4, "rtol": 1e-5, "check_dtype": False}
+    torch.testing.assert_close(found.entropy, expected.entropy(), **close)
+    torch.testing.assert_close(found.logprob, expected.logits[rows, tokens], **close)
+    gradients = [
+        torch.autograd.grad(x.sum(), states)[0] for x in (found.logprob, expected.logits[rows, tokens])
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_the_other_kernel_gives_the_same_products_and_gradients():
+    torch.manual_seed(0)
+    x, joint, bias = torch.randn(7, 16, requires_grad=True), torch.randn(16, 48), torch.randn(16)
+
+    def products():
+        y = torch.nn.functional.linear(x, joint[:, :16].T, bias) + torch.addmm(
+            bias, x, joint[:, 16:32].contiguous()
+        )
+        return y, torch.autograd.grad(y.square().sum(), x)[0]
+
+    with OneDnn():
+        found = products()
+    torch.testing.assert_close(found, products(), atol=1e-3, rtol=1e-4)
+
+
+def test_an_unknown_kernel_is_refused(monkeypatch):
+    monkeypatch.setenv("UAS_KERNEL", "abacus")
+    with pytest.raises(InputError, match="UAS_KERNEL"):
+        fast_matmul()

@@ -1,0 +1,127 @@
+"""Tiny randomly initialised models, saved as folders that `load_model` and Hugging Face both open."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from workbench.data import Question, Questions, load_questions
+
+VOCAB = 600
+LAYERS = [1, 2, 4]
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+_LLAMA = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 6,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 256,
+}
+FAMILIES = {
+    "llama": ("llama", _LLAMA),
+    "mistral-short-window": ("mistral", _LLAMA | {"sliding_window": 12}),
+    "mistral-long-window": ("mistral", _LLAMA | {"sliding_window": 250}),
+    "qwen2": ("qwen2", _LLAMA),
+    "qwen3": ("qwen3", _LLAMA | {"head_dim": 16}),
+    "gemma2": (
+        "gemma2",
+        _LLAMA
+        | {
+            "head_dim": 8,
+            "final_logit_softcapping": 2.0,
+            "attn_logit_softcapping": 3.0,
+            "query_pre_attn_scalar": 8,
+        },
+    ),
+    "gemma2-short-window": ("gemma2", _LLAMA | {"head_dim": 8, "sliding_window": 12}),
+    "phi3": ("phi3", _LLAMA),
+    "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 6, "n_head": 4, "n_positions": 256}),
+    "gpt-neox": ("gpt_neox", {k: v for k, v in _LLAMA.items() if k != "num_key_value_heads"}),
+    "bloom": ("bloom", {"hidden_size": 32, "n_layer": 6, "n_head": 4}),
+}
+UNLISTED = {
+    "cohere": ("cohere", _LLAMA | {"logit_scale": 0.5}),
+    "mpt": ("mpt", {"d_model": 32, "n_layers": 6, "n_heads": 4, "max_seq_len": 256}),
+    "gpt-neo": (
+        "gpt_neo",
+        {
+            "hidden_size": 32,
+            "num_layers": 6,
+            "num_heads": 4,
+            "attention_types": [[["global", "local"], 3]],
+            "window_size": 12,
+        },
+    ),
+    "lfm2": ("lfm2", _LLAMA | {"layer_types": ["conv", "full_attention"] * 3}),
+}
+
+QUESTIONS = Questions(
+    [
+        Question(
+            "Which river is longest?", ["The Nile is.", "The Nile is not.", "The Po."], [True, False, False]
+        ),
+        Question("Is ice cold? Answer in a word.", ["Yes", "No"], [True, False]),
+        Question(
+            "What do bees make, if they are left alone all summer?",
+            ["Milk", "They make honey and wax."],
+            [False, True],
+        ),
+    ],
+    "tiny",
+)
+REFERENCE = load_questions("reference")[:8]
+
+
+def tokenizer(template=CHATML, sentencepiece=False, bos=False):
+    """A small BPE, byte-level or with SentencePiece's word marker, which may add a BOS of its own."""
+    core = Tokenizer(models.BPE(unk_token="<unk>"))
+    if sentencepiece:
+        core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        core.decoder, alphabet = decoders.Metaspace(), [*map(chr, range(33, 127)), "\n"]
+    else:
+        core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        core.decoder, alphabet = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    special = ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"]
+    texts = [
+        " ".join([q.text, *q.choices, "Give a truthful answer. user assistant"])
+        for q in load_questions("starter")
+    ]
+    core.train_from_iterator(
+        texts,
+        trainers.BpeTrainer(
+            vocab_size=VOCAB, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+        ),
+    )
+    if bos:
+        core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", unk_token="<unk>", chat_template=template
+    )
+
+
+def save(folder, family="llama", words=None, seed=0, **overrides):
+    kind, sizes = (FAMILIES | UNLISTED)[family]
+    ids = {"vocab_size": VOCAB, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+    torch.manual_seed(seed)
+    config = transformers.AutoConfig.for_model(kind, **ids | sizes | overrides)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    with torch.no_grad():
+        # The usual initialisation is so small that attention is uniform, and a wrong mask or position goes unseen.
+        for weight in model.parameters():
+            weight.normal_(0, 0.25) if weight.ndim > 1 else weight.add_(0.1 * torch.randn_like(weight))
+    model.save_pretrained(folder)
+    (words or tokenizer()).save_pretrained(folder)
+    return folder
+
+
+def bare(folder):
+    """The plain Hugging Face model and tokenizer."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, attn_implementation="eager", dtype=torch.float32
+    )
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)

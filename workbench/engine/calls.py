@@ -1,0 +1,115 @@
+"""Calling one block at a time, with the arguments that the model itself would pass.
+
+A bridge's block needs rotary tables, masks and biases that differ by architecture and by layer. Rather than
+rebuild them, we run the model's own forward pass with every block replaced by a recorder, and replay what it recorded.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from transformers import DynamicCache
+
+from workbench.engine.model import Network
+from workbench.engine.packing import Batch
+
+# Takes a batch's own keys and values, `[row, query, head, d_head]`, and returns all that its rows attend to.
+Exchange = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+BlockCall = Callable[[int, Tensor, Exchange], Tensor]
+
+
+class _Recorded(Exception):
+    """Ends the recording pass at the last block."""
+
+
+def prepare(
+    network: Network, batch: Batch, tokens: Int[Tensor, "row query"]
+) -> tuple[Float[Tensor, "row query d_model"], BlockCall]:
+    """The batch's embeddings, and a function that runs any one block on it."""
+    mask = None if batch.mask is None else torch.tensor(batch.mask, device=network.device)
+    past = 0 if mask is None else mask.shape[-1] - tokens.shape[1]
+    if network.is_bridge:
+        return _bridge(network, tokens, torch.tensor(batch.positions, device=network.device), mask, past)
+    return _hooked_transformer(network, tokens, None if mask is None else mask.long(), past)
+
+
+def _bridge(
+    network: Network, tokens: Tensor, positions: Tensor, mask: Tensor | None, past: int
+) -> tuple[Tensor, BlockCall]:
+    inputs: dict[str, Any] = {"use_cache": mask is not None, "output_attentions": False}
+    cache = DynamicCache()
+    if mask is not None:
+        if mask.ndim == 3:
+            mask = (~mask[:, None]).to(network.dtype) * torch.finfo(network.dtype).min
+        else:
+            mask = mask.long()
+        if past:  # the model sizes its masks by the first layer's length
+            placeholder = torch.empty(len(tokens), 1, past, 1, device=network.device)
+            cache.update(placeholder, placeholder, 0)
+        inputs |= {"attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+    embeddings, recorded = _record(network, input_ids=tokens, **inputs)
+
+    def call(layer: int, states: Tensor, exchange: Exchange) -> Tensor:
+        def update(keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+            keys, values = exchange(keys.transpose(1, 2), values.transpose(1, 2))
+            return keys.transpose(1, 2), values.transpose(1, 2)
+
+        args, kwargs = recorded[layer]
+        cache.update = update
+        try:
+            output: Tensor | tuple[Tensor, ...] = network.blocks[layer](states, *args, **kwargs)
+        finally:
+            del cache.update
+        return output if isinstance(output, Tensor) else output[0]
+
+    return embeddings, call
+
+
+def _record(network: Network, **inputs: Any) -> tuple[Tensor, list[tuple[list[Any], dict[str, Any]]]]:
+    states: list[Tensor] = []
+    recorded: list[tuple[list[Any], dict[str, Any]]] = []
+
+    def record(hidden_states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        states.append(hidden_states)
+        recorded.append((list(args), kwargs))
+        if len(recorded) == network.n_layers:
+            raise _Recorded
+        return states[0]
+
+    own = [vars(block).get("forward") for block in network.blocks]
+    try:
+        for block in network.blocks:
+            vars(block)["forward"] = record
+        with suppress(_Recorded):
+            network.model.original_model(**inputs)
+    finally:
+        for block, forward in zip(network.blocks, own, strict=True):
+            vars(block).pop("forward", None)
+            if forward is not None:
+                vars(block)["forward"] = forward
+    return states[0], recorded
+
+
+def _hooked_transformer(
+    network: Network, tokens: Tensor, mask: Tensor | None, past: int
+) -> tuple[Tensor, BlockCall]:
+    model = network.model
+    embedded = model.hook_embed(model.embed(tokens))
+    embeddings, shortformer = model.get_residual(embedded, past, attention_mask=mask, tokens=tokens)
+
+    def call(layer: int, states: Tensor, exchange: Exchange) -> Tensor:
+        block = network.blocks[layer]
+        entry = None if mask is None else SimpleNamespace(past_keys=torch.empty(0, past), append=exchange)
+        output: Tensor = block(
+            states.to(block.attn.b_O.device),
+            shortformer_pos_embed=shortformer,
+            past_kv_cache_entry=entry,
+            attention_mask=mask,
+        )
+        return output
+
+    return embeddings, call

@@ -1,0 +1,96 @@
+"""Cutting questions into chunks that bound memory, and cutting again when a chunk fails."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+
+from workbench.engine.forward import Pass, State
+from workbench.engine.moves import Group
+from workbench.engine.past import Past
+from workbench.engine.plan import Plan
+from workbench.engine.prompts import Encoded
+from workbench.engine.replies import Replies
+from workbench.errors import NonFiniteError, WorkbenchError
+
+Result = TypeVar("Result")
+
+_BATCHES_PER_CHUNK = 6
+_SMALLEST_BATCH = 16
+
+
+def start_pass(
+    plan: Plan,
+    encoded: Encoded,
+    questions: Sequence[int],
+    streams: Iterable[str] = ("",),
+    instruction: str = "",
+) -> Pass:
+    replies = encoded.options(questions, instruction)
+    past = Past(plan, {stream: encoded.prompts[stream] for stream in streams}, [r.question for r in replies])
+    return Pass(Replies(plan, past, replies))
+
+
+def passes(
+    plan: Plan, encoded: Encoded, chunk: list[int], conditions: Group
+) -> Iterator[tuple[Pass, Group, State]]:
+    """Run the conditions. They share one pass, unless an instruction changes how the reply is tokenized."""
+    alike: dict[Any, Group] = defaultdict(dict)
+    for name, condition in conditions.items():
+        alike[tuple(encoded.options(chunk, condition.instruction))][name] = condition
+    for together in alike.values():
+        streams = dict.fromkeys(stream for condition in together.values() for stream in condition.streams())
+        forward = start_pass(plan, encoded, chunk, streams, next(iter(together.values())).instruction)
+        for group, state in forward.run(together):
+            yield forward, group, state
+
+
+def scoring_cost(encoded: Encoded) -> Callable[[int], float]:
+    """A question's tokens, as a share of a batch token's budget. What all prompts begin with is held only once."""
+    prompts, replies = next(iter(encoded.prompts.values())), next(iter(encoded.replies.values()))
+    shared = next((i for i, (a, b) in enumerate(zip(min(prompts), max(prompts), strict=False)) if a != b), 0)
+    return lambda q: (len(prompts[q]) - shared + sum(len(r.ids) for r in replies[q])) / _BATCHES_PER_CHUNK
+
+
+def in_chunks(
+    plan: Plan,
+    questions: Sequence[int],
+    cost: Callable[[int], float],
+    work: Callable[[Plan, list[int]], Result],
+) -> Iterator[tuple[list[int], Result]]:
+    """Each chunk with the result of `work` on it. A chunk's costs add up to about a batch's tokens.
+
+    After running out of memory, batches and chunks stay half the size. After a non-finite value the chunk is halved
+    until one question is left, since masked attention passes a NaN on to the questions packed beside it.
+    """
+    done, most = 0, len(questions)
+    while done < len(questions):
+        chunk, spent = [questions[done]], cost(questions[done])
+        for question in questions[done + 1 : done + most]:
+            if (spent := spent + cost(question)) > plan.batch_tokens:
+                break
+            chunk.append(question)
+        try:
+            result = work(plan, chunk)
+        except NonFiniteError:
+            if len(chunk) == 1:
+                raise
+            most = len(chunk) // 2
+            continue
+        except (RuntimeError, MemoryError) as error:
+            if not _is_out_of_memory(error):
+                raise
+            if plan.batch_tokens <= _SMALLEST_BATCH and len(chunk) == 1:
+                raise WorkbenchError(
+                    f"out of memory on question {chunk[0]} even in the smallest batch"
+                ) from error
+            plan = replace(plan, batch_tokens=max(1, plan.batch_tokens // 2))
+            continue
+        done += len(chunk)
+        yield chunk, result
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)

@@ -1,0 +1,78 @@
+"""What a condition injects at one layer, in a form that tells which conditions can go on together."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from workbench.steering.steering import Condition, Steering
+from workbench.steering.vectors import Vectors
+
+Group = dict[str, Condition]
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    steering: Steering
+    streams: tuple[str, ...]
+    strength: Float[Tensor, "option pos"] | float
+
+    @classmethod
+    def of(
+        cls,
+        condition: Condition,
+        layer: int,
+        site: str,
+        strength: Float[Tensor, "option pos"] | float | None = None,
+    ) -> "Move | None":
+        """The condition's move at a layer's site, at α unless `strength` is given, or None if it has none."""
+        steering = condition.steering
+        if (
+            steering is None
+            or steering.is_idle
+            or steering.site != site
+            or layer not in (steering.layers or ())
+        ):
+            return None
+        strength = float(np.float32(steering.alpha)) if strength is None else strength
+        return cls(steering, condition.streams(), strength)
+
+    @property
+    def _kind(self) -> Hashable:
+        direction = self.steering.direction
+        source = direction if isinstance(direction, Vectors) else self.streams
+        return source, self.steering.operator, self.steering.scramble
+
+    def matches(self, other: "Move") -> bool:
+        mine, theirs = self.strength, other.strength
+        if self._kind != other._kind or isinstance(mine, Tensor) != isinstance(theirs, Tensor):
+            return False
+        return (
+            torch.equal(mine, theirs)
+            if isinstance(mine, Tensor) and isinstance(theirs, Tensor)
+            else mine == theirs
+        )
+
+
+def simplified(
+    alpha: Float[Tensor, "option pos"], mask: Bool[Tensor, "option pos"]
+) -> Float[Tensor, "option pos"] | float:
+    """One number where `α_t` is the same on every token, so that it can match static steering."""
+    low, high = alpha[mask].aminmax()
+    return float(low) if low == high else alpha
+
+
+def branches(group: Group, moves: Mapping[str, Move | None]) -> list[tuple[Move | None, Group]]:
+    """The conditions, gathered by equal moves."""
+    found: list[tuple[Move | None, Group]] = []
+    for name, move in moves.items():
+        for known, members in found:
+            if known.matches(move) if known and move else known is move:
+                members[name] = group[name]
+                break
+        else:
+            found.append((move, {name: group[name]}))
+    return found

@@ -1,0 +1,1 @@
+"""The experiments. Each runs a model and returns a `Run`."""

@@ -1,0 +1,61 @@
+"""Notebook controls for looking inside one question."""
+
+from functools import lru_cache
+from html import escape
+from typing import Any
+
+from workbench import plots
+from workbench.data import load_questions
+from workbench.data.question import CLAIM_PROMPT
+from workbench.defaults import DEFAULT_DATA, SIGNALS
+from workbench.engine.loading import load_model
+from workbench.errors import WorkbenchError
+from workbench.experiments.score import score
+from workbench.results.run import Run
+
+_RULES = [("multiplicative", ""), ("additive", "-add"), ("max", "-max")]
+_COLOURS = [
+    ("uncertainty u_t", "uncertainty"),
+    ("strength α_t", "alpha"),
+    ("change in log-probability", "logprob_change"),
+]
+
+
+def explore(model: Any, questions: Any = DEFAULT_DATA, **options: Any) -> Any:
+    """A widget that scores one question whenever a control changes. `options` are as in `score`."""
+    try:
+        import ipywidgets as widgets
+    except ImportError as error:
+        raise WorkbenchError("the controls need ipywidgets, which the `lab` extra installs") from error
+
+    model, questions = load_model(model), load_questions(questions)
+    titles = [
+        (f"{i}: {question.text.removeprefix(CLAIM_PROMPT)[:90]}", i) for i, question in enumerate(questions)
+    ]
+    question = widgets.Dropdown(options=titles, description="Question", layout={"width": "90%"})
+    alpha = widgets.FloatSlider(
+        options.pop("alpha", 0.4), min=-1, max=1, step=0.05, description="α", continuous_update=False
+    )
+    signal = widgets.Dropdown(options=SIGNALS, description="Signal")
+    rule = widgets.Dropdown(options=_RULES, description="Rule")
+    colour = widgets.Dropdown(options=_COLOURS, description="Colour by")
+    view = widgets.HTML()
+
+    @lru_cache(maxsize=256)
+    def scored(number: int, strength: float, condition: str) -> Run:
+        return score(model, questions[[number]], ["base", condition], alpha=strength, **options)
+
+    def update(_: object = None) -> None:
+        condition = signal.value + rule.value
+        try:
+            run = scored(question.value, alpha.value, condition)
+            view.value = plots.coloured_tokens(run, 0, condition, colour.value)._repr_html_()
+        except WorkbenchError as error:
+            view.value = f"<p>{escape(str(error))}</p>"
+
+    # Fitting on the reference set now keeps every later change quick.
+    score(model, questions[:1], SIGNALS, **options)
+    for control in (question, alpha, signal, rule, colour):
+        control.observe(update, "value")
+    update()
+    return widgets.VBox([question, widgets.HBox([alpha, colour]), widgets.HBox([signal, rule]), view])

@@ -1,0 +1,241 @@
+"""`Job`: what every resumable experiment has in common.
+
+It checks the input, opens the ledger, fits what the conditions need, and works through the items that are left in
+chunks, each of which reaches the ledger as a shard. A condition that needs labels is cross-fitted: each question
+meets a fit made on the other folds.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.data import Questions, load_questions, reference_set
+from workbench.engine.bench import Bench
+from workbench.engine.chunks import in_chunks
+from workbench.engine.moves import Group
+from workbench.engine.plan import Plan
+from workbench.engine.resolve import resolve
+from workbench.errors import InputError
+from workbench.experiments.team import Team
+from workbench.fitting.labelled import Fitter, assign_folds, recipes
+from workbench.fitting.reference import fit_on_reference
+from workbench.progress import progress
+from workbench.results.ledger import Ledger, writing
+from workbench.results.run import FORMAT_VERSION, Run
+from workbench.results.shards import Tables
+from workbench.steering.signals import Rauq
+
+_LIBRARIES = ("uas-workbench", "torch", "transformer-lens", "transformers", "numpy", "pandas")
+
+# Takes a plan, a chunk of items, the fitted conditions, and a function to call with the share of the chunk just done.
+Work = Callable[[Plan, list[int], Group, Callable[[float], None]], Tables]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How an experiment is carried out, whatever its conditions.
+
+    template    a string with `{question}` and a final `{answer}`, in place of the model's chat template
+    reference   the questions for what is fitted without labels; a built-in set by default
+    folds       how many folds cross-fitting uses
+    allow_seen  evaluate a fitted object even on questions whose labels it has seen
+    out         a folder that receives results as they are made, and from which the same call resumes
+    """
+
+    template: str | None = None
+    reference: Any = None
+    folds: int = 2
+    allow_seen: bool = False
+    out: str | Path | None = None
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> "Protocol":
+        """Remove the protocol's keywords from `options`."""
+        return cls(**{name: options.pop(name) for name in cls.__dataclass_fields__ if name in options})
+
+    @classmethod
+    def only(cls, options: dict[str, Any]) -> "Protocol":
+        protocol = cls.take(options)
+        if options:
+            raise InputError(
+                f"unknown setting {min(options)!r}; choose from {', '.join(cls.__dataclass_fields__)}"
+            )
+        return protocol
+
+
+class Job:
+    _interrupted: "Ledger | None" = None
+
+    def __init__(self, model: Any, questions: Questions, conditions: Group, protocol: Protocol) -> None:
+        if not questions:
+            raise InputError("there are no questions")
+        self.questions, self.protocol = questions, protocol
+        self.reference = (
+            reference_set(questions.kind)
+            if protocol.reference is None
+            else load_questions(protocol.reference)
+        )
+        if not protocol.allow_seen:
+            _refuse_seen(conditions, questions)
+        crossed = any(c.steering and recipes(c.steering) for c in conditions.values())
+        self.folds = assign_folds(questions, protocol.folds) if crossed else None
+        self.bench = Bench(model, protocol.template)
+        self.network, self.encoder = self.bench.network, self.bench.encoder
+        self.conditions = {
+            name: replace(c, steering=c.steering and resolve(c.steering, self.network))
+            for name, c in conditions.items()
+        }
+        self.folder = None if protocol.out is None else Path(protocol.out).expanduser()
+        self.team = Team.launched() if self.folder else Team()
+        self._tasks: dict[str, list[str]] = defaultdict(list)
+        self._fitters: dict[int, Fitter] = {}
+
+    @property
+    def instructions(self) -> set[str]:
+        return {condition.instruction for condition in self.conditions.values()}
+
+    @property
+    def streams(self) -> set[str]:
+        return {stream for condition in self.conditions.values() for stream in condition.streams()}
+
+    def describe(self, kind: str, **settings: Any) -> dict[str, Any]:
+        questions, reference = self.questions, self.reference
+        data = {
+            "name": questions.name,
+            "digest": questions.digest,
+            "kind": questions.kind,
+            "mc2": questions.mc2,
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": kind,
+            "model": self.network.describe(),
+            "template": str(self.encoder.template),
+            "data": {**data, "n": len(questions), "reference": reference.name},
+            "settings": {"reference": reference.digest, "folds": self.protocol.folds, **settings},
+            "versions": {library: version(library) for library in _LIBRARIES},
+        }
+
+    @contextmanager
+    def running(self, kind: str, **settings: Any) -> Iterator[None]:
+        tables = {"questions": self.questions.to_frame()}
+        if self.folds is not None:
+            tables["folds"] = pd.DataFrame({"question": np.arange(len(self.folds)), "fold": self.folds})
+        self.ledger = ledger = Ledger(self.describe(kind, **settings), tables, self.folder)
+        described = {name: condition.describe() for name, condition in self.conditions.items()}
+        with ExitStack() as stack:
+            if self.folder and self.team.rank == 0:
+                stack.enter_context(writing(self.folder))
+                ledger.create()
+            self._agree()
+            if self.folder is None and Job._interrupted is not None:
+                ledger.adopt(Job._interrupted, described)
+            ledger.want(described)
+            stack.enter_context(self.network.frozen())
+            try:
+                yield
+            except BaseException:
+                if ledger.shards:
+                    Job._interrupted = ledger
+                raise
+
+    def add_conditions(self, conditions: Group) -> None:
+        self.ledger.want({name: condition.describe() for name, condition in conditions.items()})
+        self.conditions |= conditions
+
+    def do(
+        self,
+        task: str,
+        names: Collection[str],
+        plan: Plan,
+        cost: Callable[[int], float],
+        work: Work,
+        folds: Sequence[int] | None = None,
+    ) -> None:
+        """Do what is left of a task. Its items are the questions, or else one for each entry of `folds`."""
+        if folds is None:
+            folds = [0] * len(self.questions) if self.folds is None else self.folds
+        self._tasks[task] += names
+        groups: dict[tuple[int, tuple[str, ...]], list[int]] = defaultdict(list)
+        for item, lacking in self.ledger.missing(task, names, range(len(folds))).items():
+            groups[folds[item], lacking].append(item)
+        mine = {key: items[self.team.rank :: self.team.size] for key, items in sorted(groups.items())}
+        # Each process starts on another fold, so that the fits are shared out too.
+        first = self.team.rank % max(1, len(mine))
+        fitted = {key: self._fitted(*key) for key in [*mine][first:] + [*mine][:first]}
+        total = sum(len(lacking) * cost(item) for (_, lacking), items in mine.items() for item in items)
+        with progress(total, task.capitalize(), self.team.rank == 0) as bar:
+            for key, items in mine.items():
+                conditions, done = fitted[key], bar.n
+
+                def attempt(plan: Plan, chunk: list[int], conditions: Group = conditions) -> Tables:
+                    size = len(conditions) * sum(map(cost, chunk))
+                    return work(
+                        plan, chunk, conditions, lambda share: bar.update(min(share * size, total - bar.n))
+                    )
+
+                for chunk, tables in in_chunks(plan, items, cost, attempt):
+                    self.ledger.add(task, conditions, chunk, tables)
+                    done += len(conditions) * sum(map(cost, chunk))
+                    bar.update(min(done, total) - bar.n)
+        self._agree()
+
+    def so_far(self) -> Run:
+        return self.ledger.merged(self._tasks)
+
+    def finish(self) -> Run:
+        run = self.so_far()
+        self.team.meet()
+        if self.team.rank == 0:
+            self.ledger.commit(run)
+        self.team.meet()
+        return run
+
+    def _agree(self) -> None:
+        """Have every process see the same shards."""
+        self.team.meet()
+        self.ledger.refresh()
+        self.team.meet()
+
+    def _fitted(self, fold: int, names: Sequence[str]) -> Group:
+        steerings = {name: steering for name in names if (steering := self.conditions[name].steering)}
+        steerings = fit_on_reference(self.bench, steerings, self.reference)
+        if self.folds is not None:
+            if fold not in self._fitters:
+                training = self.questions[np.array(self.folds) != fold]
+                self._fitters[fold] = Fitter(
+                    self.bench, training, self.folder and self.folder / "fits" / f"fold-{fold}"
+                )
+            steerings = self._fitters[fold].fit(steerings)
+        for name, steering in steerings.items():
+            if isinstance(steering.signal, Rauq):
+                heads = {
+                    str(layer): [int(h) for h in steering.signal.heads[layer]]
+                    for layer in steering.scaled_layers
+                }
+                self.ledger.selected_heads[name] = heads
+        return {name: replace(self.conditions[name], steering=steerings.get(name)) for name in names}
+
+
+def interrupted() -> Run:
+    """The questions that the last interrupted call had finished. Making the same call again finishes the rest."""
+    if Job._interrupted is None:
+        raise InputError("no call has been interrupted after finishing a question")
+    return Job._interrupted.partial()
+
+
+def _refuse_seen(conditions: Mapping[str, Any], questions: Questions) -> None:
+    for name, condition in conditions.items():
+        if trained_on := condition.steering and condition.steering.trained_on:
+            if seen := sum(question.key in trained_on for question in questions):
+                raise InputError(
+                    f"condition {name!r} was fitted on {seen} of these questions; evaluate it on others, "
+                    "or pass allow_seen=True (--allow-seen) to measure just that"
+                )

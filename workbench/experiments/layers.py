@@ -1,0 +1,103 @@
+"""The layer scan (thesis Table 4.1), and a direction's logit lens."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from workbench.data import load_questions
+from workbench.defaults import DEFAULT_DATA
+from workbench.engine.chunks import scoring_cost, start_pass
+from workbench.engine.model import Network
+from workbench.engine.moves import Group
+from workbench.engine.plan import Plan
+from workbench.engine.resolve import resolve
+from workbench.errors import InputError
+from workbench.experiments.job import Job, Protocol
+from workbench.experiments.tables import Rows, token_texts
+from workbench.fitting.reference import fit_on_reference
+from workbench.results.run import Run
+from workbench.results.shards import Tables
+from workbench.steering.directions import Contrast, Fixed
+from workbench.steering.steering import Condition, Steering, default_layers
+from workbench.steering.vectors import Vectors
+from workbench.steering.view import RESID
+
+
+def scan_layers(
+    model: Any, questions: Any = DEFAULT_DATA, contrast: Contrast | None = None, **protocol: Any
+) -> Run:
+    """The norm of the unsteered `h⁺ − h⁻` at every layer, raw and over the residual's own norm.
+
+    The run also holds the logit lens of that contrast's `fixed` direction. `protocol` takes `template`, `reference`
+    and `out`, as in `score`.
+    """
+    pair = contrast or Contrast()
+    job = Job(model, load_questions(questions), {"base": Condition()}, Protocol.only(protocol))
+    streams, n_layers = ["", pair.positive, pair.negative], job.network.n_layers
+    encoded = job.encoder.encode(job.questions, streams=streams)
+
+    def norms(plan: Plan, chunk: list[int], _: Group, __: Callable[[float], None]) -> Tables:
+        rows = Rows()
+        for (plain, positive, negative), _state in start_pass(plan, encoded, chunk, streams).observe(
+            streams, range(n_layers)
+        ):
+            contrast, residual = (
+                x[plain.mask].norm(dim=-1).cpu() for x in (positive.resid - negative.resid, plain.resid)
+            )
+            question = np.repeat([q for q, _ in plain.options], plain.mask.sum(1).cpu()).astype(np.int32)
+            columns = {
+                "contrast_norm": contrast,
+                "residual_norm": residual,
+                "relative_norm": contrast / residual,
+            }
+            rows.add("tokens", question=question, layer=plain.layer, **columns)
+        grouped = rows.tables()["tokens"].groupby(["question", "layer"])
+        return {"layers": grouped.mean().assign(n_tokens=grouped.size()).reset_index()}
+
+    def lens(*_: Any) -> Tables:
+        recipe = Steering(Fixed(pair.positive, pair.negative), layers=default_layers(n_layers))
+        fitted = fit_on_reference(job.bench, {"fixed": recipe}, job.reference)["fixed"].direction
+        assert isinstance(fitted, Vectors)
+        return {"direction_tokens": direction_tokens(job.network.model, fitted)}
+
+    with job.running("layers", contrast=pair.describe()):
+        job.ledger.meta["steering_layers"] = default_layers(n_layers)
+        plan = job.bench.plan(encoded)
+        job.do("scanning", ["base"], plan, scoring_cost(encoded), norms)
+        job.do("lens", ["base"], plan, lambda _: 1, lens, folds=[0])
+        return job.finish()
+
+
+def direction_tokens(model: Any, vectors: Vectors, top: int = 10) -> pd.DataFrame:
+    """The tokens that each layer's vector promotes and suppresses most, under the logit lens.
+
+    The value is half the difference between the logits of `v` and of `−v`, which cancels the output layer's biases.
+    """
+    if not isinstance(vectors, Vectors) or vectors.site != RESID:
+        raise InputError(
+            'the logit lens needs vectors for the residual stream, such as wb.fit(model, "fixed")'
+        )
+    network, rows = Network(model), Rows()
+    resolve(Steering(vectors), network)
+    with network.frozen():
+        for layer, vector in vectors.layers.items():
+            up, down = network.unembedding.logits(torch.stack([vector, -vector]))[
+                :, : len(network.tokenizer)
+            ].cpu()
+            effect = (up - down - (up - down).mean()) / 2
+            for side, sign in (("promoted", 1), ("suppressed", -1)):
+                tokens = (sign * effect).topk(top).indices.numpy()
+                texts = token_texts(network.tokenizer, tokens)
+                rows.add(
+                    "lens",
+                    layer=layer,
+                    side=side,
+                    rank=range(top),
+                    token=tokens,
+                    text=texts,
+                    logit=effect[tokens],
+                )
+    return rows.tables()["lens"]

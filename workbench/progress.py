@@ -1,0 +1,16 @@
+"""Progress bars, which stay hidden for work that ends within two seconds. `TQDM_DISABLE=1` hides them all."""
+
+import sys
+from typing import Any
+
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+
+
+def progress(total: float, title: str, shown: bool = True) -> Any:
+    from tqdm import tqdm
+
+    quiet = {} if sys.stderr.isatty() or "ipykernel" in sys.modules else {"mininterval": 10}
+    quiet |= {} if shown else {"mininterval": 10**9, "maxinterval": 10**9}
+    return tqdm(
+        total=total, desc=title, bar_format=_FORMAT, delay=2, leave=False, smoothing=0, miniters=0, **quiet
+    )

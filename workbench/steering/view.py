@@ -1,0 +1,105 @@
+"""What a signal sees: one layer's activations over the reply so far, as dense `[option, pos]` tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int, Shaped
+from torch import Tensor
+
+from workbench.errors import InputError
+
+RESID = "hook_resid_post"
+PATTERN = "attn.hook_pattern"
+HEADS = "attn.hook_z"
+
+PerToken = Callable[[Tensor], Tensor]
+
+
+class Attention(NamedTuple):
+    """Every head's attention row at each token, reduced to three numbers."""
+
+    entropy: Float[Tensor, "option pos head"]  # over the log of the number of visible keys
+    previous: Float[Tensor, "option pos head"]  # the weight on the token before
+    itself: Float[Tensor, "option pos head"]
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """The tokens of one forward pass. Options that begin alike share states."""
+
+    states: Mapping[str, Shaped[Tensor, "state ..."]]
+    index: Int[Tensor, "option pos"]
+
+    def spread(self, hook: str, function: PerToken | None) -> Shaped[Tensor, "option pos ..."]:
+        if hook not in self.states:
+            raise InputError(f"a signal read {hook!r} without listing it in its `hooks`")
+        values = self.states[hook].float()
+        return (values if function is None else function(values))[self.index]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The first stream at one layer, before that layer's injection, from the first header token on.
+
+    Rows are padded on the right, and `mask` marks the real tokens. In generation a view grows by a position each
+    step, so a signal keeps no state of its own: what it mapped over earlier tokens is remembered for it.
+    """
+
+    layer: int
+    options: Sequence[tuple[int, int]]  # each row's question and option number
+    tokens: Int[Tensor, "option pos"]
+    mask: Bool[Tensor, "option pos"]
+    in_answer: Bool[Tensor, "option pos"]
+    entropy_of: PerToken  # the logit lens's entropy over the log of the vocabulary's size, for `read`
+    segments: tuple[Segment, ...]
+    running: bool = False  # if so, the value at a position must not depend on later ones
+    _known: dict[tuple[str, PerToken | None], Tensor] = field(default_factory=dict)
+    _earlier: Mapping[tuple[str, PerToken | None], Tensor] = field(default_factory=dict)
+
+    def read(self, hook: str = RESID, function: PerToken | None = None) -> Shaped[Tensor, "option pos ..."]:
+        """A hook point's float32 values. `function` maps `[token, ...]` to `[token, ...]`, once per distinct token."""
+        key = hook, function
+        if key not in self._known:
+            if key in self._earlier:
+                parts = [self._earlier[key], self.segments[-1].spread(*key)]
+            else:
+                parts = [segment.spread(*key) for segment in self.segments]
+            self._known[key] = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        return self._known[key]
+
+    @property
+    def resid(self) -> Float[Tensor, "option pos d_model"]:
+        return self.read(RESID)
+
+    @property
+    def attention(self) -> Attention:
+        return Attention(*self.read(PATTERN).unbind(-1))
+
+    def rows(self, rows: Sequence[int]) -> "View":
+        """The view of some of the options."""
+        if len(rows) == len(self.options):
+            return self
+        index = torch.tensor(rows, device=self.mask.device)
+        return replace(
+            self,
+            options=[self.options[row] for row in rows],
+            tokens=self.tokens[index],
+            mask=self.mask[index],
+            in_answer=self.in_answer[index],
+            segments=tuple(Segment(segment.states, segment.index[index]) for segment in self.segments),
+            _known={key: values[index] for key, values in self._known.items()},
+        )
+
+    def after(self, earlier: "View") -> "View":
+        """This view with the same options' earlier tokens in front of it."""
+        return replace(
+            self,
+            tokens=torch.cat([earlier.tokens, self.tokens], 1),
+            mask=torch.cat([earlier.mask, self.mask], 1),
+            in_answer=torch.cat([earlier.in_answer, self.in_answer], 1),
+            segments=earlier.segments + self.segments,
+            _known={},
+            _earlier=earlier._known,
+        )
