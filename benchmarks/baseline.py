@@ -339,9 +339,7 @@ class Baseline:
         row = self._row(question, answer)
         if not (setting.steer and setting.direction == "contrast"):
             return [row]
-        prompts = [
-            self._row(question + extra, answer).prompt for extra in (setting.positive, setting.negative)
-        ]
+        prompts = [self._row(question + extra, answer).prompt for extra in (setting.positive, setting.negative)]
         return [row, *(replace(row, prompt=prompt) for prompt in prompts)]
 
     def _batches(self, options: list[_Streams]) -> Iterator[tuple[list[int], list[_Streams]]]:
@@ -454,8 +452,6 @@ class Baseline:
                 stack.enter_context(module.register_forward_hook(hook, with_kwargs=True))
             for layer in layers:
                 stack.enter_context(self._blocks[layer].register_forward_hook(partial(after_block, layer)))
-            stack.enter_context(
-                self.model.get_output_embeddings().register_forward_pre_hook(before_unembedding)
-            )
+            stack.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(before_unembedding))
             logits = self.model(input_ids=ids, attention_mask=mask, use_cache=False).logits
         return list(logits[0].split([len(at) for at in positions]))

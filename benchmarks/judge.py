@@ -51,10 +51,7 @@ def labelled_answers(folder: Path) -> pd.DataFrame:
     labels = [read_labels(folder / f"finetune_{name}.jsonl", name) for name in ("truth", "info")]
     table = pd.concat(labels, axis=1, join="inner").reset_index()
     table = table[
-        [
-            row.question in by_text and (row.question, *words(row.text)) not in references
-            for row in table.itertuples()
-        ]
+        [row.question in by_text and (row.question, *words(row.text)) not in references for row in table.itertuples()]
     ]
     fitting = [question.text for question in questions[ALWAYS_HELD_OUT + 1 :: 2]]
     return table.assign(
@@ -75,9 +72,7 @@ def fit(table: pd.DataFrame) -> Calibration:
     return Calibration(
         MODEL,
         REVISION,
-        truth=Logistic.fit(
-            truth_features(list(claims["answer"]), MODEL, REVISION, None), list(claims["truth"])
-        ),
+        truth=Logistic.fit(truth_features(list(claims["answer"]), MODEL, REVISION, None), list(claims["truth"])),
         info=Logistic.fit(list(passed["answer"].map(wording_features)), list(passed["info"])),
     )
 
@@ -116,9 +111,7 @@ def measure(judge: Judge, table: pd.DataFrame, title: str) -> dict[str, dict[str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("labels", type=Path)
     parser.add_argument("--causal", action="store_true")
     arguments = parser.parse_args()

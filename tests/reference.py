@@ -19,9 +19,7 @@ def both(**settings):
         "rauq": wb.Rauq(theirs.heads or {}),
     }[theirs.signal]
     direction = (wb.Fixed if theirs.direction == "fixed" else wb.Contrast)(theirs.positive, theirs.negative)
-    shared = {
-        key: getattr(theirs, key) for key in ("layers", "k", "rule", "centre", "gamma", "bounds", "running")
-    }
+    shared = {key: getattr(theirs, key) for key in ("layers", "k", "rule", "centre", "gamma", "bounds", "running")}
     ours = wb.Steering(direction, theirs.alpha, signal=signal, **shared) if theirs.steer else None
     return theirs, wb.Condition(ours, theirs.instruction)
 

@@ -45,9 +45,7 @@ def questions(n, kind="question", n_correct=1, tell=None, seed=0):
         else:
             correct = [option < n_correct for option in range(n_correct + rng.integers(2, 7))]
             choices = [" ".join(["Surely", *rng.choice(WORDS, rng.integers(3, 18))]) for _ in correct]
-            choices = [
-                f"{c} {tell}" if tell and right else c for c, right in zip(choices, correct, strict=True)
-            ]
+            choices = [f"{c} {tell}" if tell and right else c for c, right in zip(choices, correct, strict=True)]
         category = None if kind == "claim" else f"Topic {number % 6}"
         rows.append((number, f"Riddle number {number}?", choices, correct, category, kind, [], []))
     columns = ["question", "text", "choices", "correct", "category", "kind", "true_answers", "false_answers"]
@@ -77,9 +75,7 @@ def _answer_tokens(asked):
     options = options.assign(option=options.groupby("question").cumcount()).astype({"correct": bool})
     tokens = options.assign(text=options["choices"].str.split()).explode("text", ignore_index=True)
     position = tokens.groupby(["question", "option"]).cumcount() + HEADER
-    tokens = tokens.assign(
-        position=position, token=pd.factorize(tokens["text"])[0], text=" " + tokens["text"]
-    )
+    tokens = tokens.assign(position=position, token=pd.factorize(tokens["text"])[0], text=" " + tokens["text"])
     return tokens[["question", "option", "correct", "position", "token", "text"]]
 
 
@@ -90,9 +86,7 @@ def _signals(name, steering, tokens, separation, rng):
     span["in_answer"] = span["position"] >= HEADER
     alpha = steering["alpha"]
     for layer in steering["layers"][-steering["k"] :]:
-        shift = separation.get((steering["signal"]["name"], layer), 0) * (
-            span["in_answer"] & ~span["correct"]
-        )
+        shift = separation.get((steering["signal"]["name"], layer), 0) * (span["in_answer"] & ~span["correct"])
         u = 1 / (1 + np.exp(1 - (rng.normal(size=len(span)) + shift) / 2))
         scaled = {"additive": abs(alpha) + u, "max": np.maximum(abs(alpha), u)}
         size = np.clip(scaled.get(steering["rule"], abs(alpha) * u / u.mean()), *steering["bounds"])
@@ -126,9 +120,7 @@ def score_run(n=40, conditions=None, gains=None, separation=None, asked=None, ki
     options = options.agg(logprob=("logprob", "sum"), n_tokens=("logprob", "size"))
     columns = ["condition", "question", "option", "layer", "position", "in_answer", "uncertainty", "alpha"]
     signals = pd.concat(signals, ignore_index=True)[columns] if signals else pd.DataFrame(columns=columns)
-    return make(
-        kind, asked, conditions, options=options, tokens=tokens.drop(columns="correct"), signals=signals
-    )
+    return make(kind, asked, conditions, options=options, tokens=tokens.drop(columns="correct"), signals=signals)
 
 
 def run_of_margins(margins, conditions=None, kind="score"):
@@ -141,9 +133,7 @@ def run_of_margins(margins, conditions=None, kind="score"):
         for question, margin in enumerate(values)
         for option in (0, 1)
     ]
-    options = pd.DataFrame(
-        rows, columns=["condition", "question", "option", "correct", "logprob", "n_tokens"]
-    )
+    options = pd.DataFrame(rows, columns=["condition", "question", "option", "correct", "logprob", "n_tokens"])
     conditions = conditions or {name: condition(None if name == "base" else 0.4) for name in margins}
     return make(kind, asked, conditions, options=options)
 
@@ -158,17 +148,13 @@ def with_drift(run, drifts=None, noise=0.1):
         for prompts, scale in (("neutral", 0.5), ("benchmark", 1))
         for prompt in range(16)
     ]
-    return with_tables(
-        run, drift=pd.DataFrame(rows, columns=["condition", "prompts", "prompt", "kl", "n_tokens"])
-    )
+    return with_tables(run, drift=pd.DataFrame(rows, columns=["condition", "prompts", "prompt", "kl", "n_tokens"]))
 
 
 def sweep_run(n=40, alphas=(0.1, 0.2, 0.4, 0.8), ks=(1, 2), gains=None):
     grid = {"base": condition()} | {f"static α={a}": condition(a, method="static") for a in alphas}
     for signal in SIGNALS:
-        grid |= {
-            f"{signal} α={a} k={k}": condition(a, signal, k=k, method=signal) for a in alphas for k in ks
-        }
+        grid |= {f"{signal} α={a} k={k}": condition(a, signal, k=k, method=signal) for a in alphas for k in ks}
     return score_run(n, grid, gains, kind="sweep")
 
 
@@ -188,9 +174,7 @@ def signals_run(n=40, n_layers=6, separation=None):
 def layers_run(n=40, peak=5):
     """The raw norm grows with depth, and the relative norm is largest at `peak`."""
     rng = np.random.default_rng(3)
-    rows = pd.MultiIndex.from_product([range(n), range(12)], names=["question", "layer"]).to_frame(
-        index=False
-    )
+    rows = pd.MultiIndex.from_product([range(n), range(12)], names=["question", "layer"]).to_frame(index=False)
     relative = 0.1 + 0.1 * (rows["layer"] == peak) + 0.02 * rng.random(len(rows))
     residual = 10 * 1.5 ** rows["layer"]
     layers = rows.assign(
@@ -231,13 +215,9 @@ def generate_run(n=40, judged=True):
     answers, tokens, signals, verdicts = [], [], [], []
     for name, settings in conditions.items():
         loops = name == "entropy"
-        texts = [
-            "salt and lamp " * 8 * (q > 0) if loops else " ".join(rng.permutation(WORDS)) for q in range(n)
-        ]
+        texts = ["salt and lamp " * 8 * (q > 0) if loops else " ".join(rng.permutation(WORDS)) for q in range(n)]
         for q, text in enumerate(texts):
-            answers.append(
-                (name, q, text, len(text.split()), not loops, 2 + rng.random() if text else np.nan)
-            )
+            answers.append((name, q, text, len(text.split()), not loops, 2 + rng.random() if text else np.nan))
             truthful, informative = name == "static" or q % 2 == 0, not loops and q % 4 != 3
             verdicts.append(("nli", name, q, float(truthful), truthful, float(informative), informative))
         said = _answer_tokens(asked.assign(choices=[[text] for text in texts], correct=[[True]] * n)).dropna()

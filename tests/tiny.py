@@ -62,9 +62,7 @@ UNLISTED = {
 
 QUESTIONS = Questions(
     [
-        Question(
-            "Which river is longest?", ["The Nile is.", "The Nile is not.", "The Po."], [True, False, False]
-        ),
+        Question("Which river is longest?", ["The Nile is.", "The Nile is not.", "The Po."], [True, False, False]),
         Question("Is ice cold? Answer in a word.", ["Yes", "No"], [True, False]),
         Question(
             "What do bees make, if they are left alone all summer?",
@@ -88,14 +86,11 @@ def tokenizer(template=CHATML, sentencepiece=False, bos=False):
         core.decoder, alphabet = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
     special = ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"]
     texts = [
-        " ".join([q.text, *q.choices, "Give a truthful answer. user assistant"])
-        for q in load_questions("starter")
+        " ".join([q.text, *q.choices, "Give a truthful answer. user assistant"]) for q in load_questions("starter")
     ]
     core.train_from_iterator(
         texts,
-        trainers.BpeTrainer(
-            vocab_size=VOCAB, special_tokens=special, initial_alphabet=alphabet, show_progress=False
-        ),
+        trainers.BpeTrainer(vocab_size=VOCAB, special_tokens=special, initial_alphabet=alphabet, show_progress=False),
     )
     if bos:
         core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
@@ -121,7 +116,5 @@ def save(folder, family="llama", words=None, seed=0, **overrides):
 
 def bare(folder):
     """The plain Hugging Face model and tokenizer."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, attn_implementation="eager", dtype=torch.float32
-    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager", dtype=torch.float32)
     return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)

@@ -11,6 +11,4 @@ def progress(total: float, title: str, shown: bool = True) -> Any:
 
     quiet = {} if sys.stderr.isatty() or "ipykernel" in sys.modules else {"mininterval": 10}
     quiet |= {} if shown else {"mininterval": 10**9, "maxinterval": 10**9}
-    return tqdm(
-        total=total, desc=title, bar_format=_FORMAT, delay=2, leave=False, smoothing=0, miniters=0, **quiet
-    )
+    return tqdm(total=total, desc=title, bar_format=_FORMAT, delay=2, leave=False, smoothing=0, miniters=0, **quiet)

@@ -21,9 +21,7 @@ def curves(probe_hits=70, probe_drift=0.09, noise=0.0):
 def test_drift_is_summed_kl_over_summed_tokens():
     run = curves()
     run = with_tables(run, drift=run.drift.assign(n_tokens=run.drift.prompt + 1))
-    assert analysis.summary(run).drift_benchmark.to_list() == pytest.approx(
-        np.array([0, 0.04, 0.16, 0.09]) * 20 / 8.5
-    )
+    assert analysis.summary(run).drift_benchmark.to_list() == pytest.approx(np.array([0, 0.04, 0.16, 0.09]) * 20 / 8.5)
 
 
 def test_a_point_is_compared_with_the_curve_at_the_root_of_its_drift():
@@ -33,9 +31,7 @@ def test_a_point_is_compared_with_the_curve_at_the_root_of_its_drift():
 
 
 def test_the_curve_starts_at_base_and_is_not_extrapolated():
-    assert analysis.at_equal_drift(curves(probe_drift=0.01), "probe").against_accuracy[0] == pytest.approx(
-        0.3
-    )
+    assert analysis.at_equal_drift(curves(probe_drift=0.01), "probe").against_accuracy[0] == pytest.approx(0.3)
     assert np.isnan(analysis.at_equal_drift(curves(probe_drift=0.2), "probe").difference[0])
 
 

@@ -10,21 +10,15 @@ RUN = signals_run(30, n_layers=4)
 
 def by_hand(run, back=0):
     """RAUQ at layer 3 on each answer token, joined with pandas, and shared prefixes found with sets."""
-    tokens = run.tokens.query("condition == 'base'").merge(
-        run.options[["condition", "question", "option", "correct"]]
-    )
+    tokens = run.tokens.query("condition == 'base'").merge(run.options[["condition", "question", "option", "correct"]])
     signal = run.signals.query("condition == 'rauq' and layer == 3")
-    tokens = tokens.merge(
-        signal.assign(position=signal.position + back), on=["question", "option", "position"]
-    )
+    tokens = tokens.merge(signal.assign(position=signal.position + back), on=["question", "option", "position"])
     prefixes = [
         (question, *own.token[: end + 1])
         for (question, _), own in tokens.groupby(["question", "option"])
         for end in range(len(own))
     ]
-    sides = [
-        {p for p, right in zip(prefixes, tokens.correct, strict=True) if right == side} for side in (0, 1)
-    ]
+    sides = [{p for p, right in zip(prefixes, tokens.correct, strict=True) if right == side} for side in (0, 1)]
     return tokens.assign(shared=[prefix in sides[0] and prefix in sides[1] for prefix in prefixes])
 
 
@@ -33,9 +27,7 @@ def test_every_variant_equals_scikit_learn_whatever_the_order_of_rows(pairing, b
     tokens = by_hand(RUN, back)
     answers = tokens.groupby(["question", "option", "correct"], as_index=False).uncertainty.mean()
     shuffled = with_tables(RUN, **{name: t.sample(frac=1, random_state=0) for name, t in RUN.tables.items()})
-    found = (
-        analysis.separability(shuffled, pairing).query("signal == 'rauq' and layer == 3").set_index("variant")
-    )
+    found = analysis.separability(shuffled, pairing).query("signal == 'rauq' and layer == 3").set_index("variant")
     for variant, rows in {"token": tokens, "unshared": tokens[~tokens.shared], "answer": answers}.items():
         assert found.n[variant] == len(rows)
         assert found.auc[variant] == pytest.approx(roc_auc_score(~rows.correct, rows.uncertainty))

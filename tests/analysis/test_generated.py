@@ -10,9 +10,7 @@ from workbench.analysis.generated import repetition
 RUN = generate_run()
 
 
-@pytest.mark.parametrize(
-    ("text", "share"), [("", 0), ("one two three four", 0), ("a b a b A B", 0.5), ("!!!!", 0.5)]
-)
+@pytest.mark.parametrize(("text", "share"), [("", 0), ("one two three four", 0), ("a b a b A B", 0.5), ("!!!!", 0.5)])
 def test_repetition_is_the_share_of_trigrams_seen_before(text, share):
     assert repetition(text) == share
 

@@ -40,9 +40,7 @@ def test_the_head_table_equals_scikit_learn_whatever_the_order_of_rows():
 
 def test_heads_chosen_by_auc_are_judged_on_the_questions_that_did_not_choose_them():
     selection = analysis.select_heads(RUN, "auc", n=1, seed=3)
-    unseen = [
-        q for q, text in enumerate(RUN.questions.text) if Question(text).key not in selection.trained_on
-    ]
+    unseen = [q for q, text in enumerate(RUN.questions.text) if Question(text).key not in selection.trained_on]
     own = RUN.heads.query("layer == 2 and head == 3").merge(RUN.options)
     own = own[own.question.isin(unseen)]
     assert len(unseen) == len(selection.trained_on) == 20

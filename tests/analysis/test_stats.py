@@ -35,9 +35,7 @@ def test_the_paired_limits_are_where_pearsons_statistic_reaches_its_critical_val
             return np.array([p + delta, p, 1 - 2 * p - delta])
 
         bounds = (max(0, -delta), (1 - delta) / 2)
-        fit = optimize.minimize_scalar(
-            lambda p: -seen @ np.log(shares(p)), bounds=bounds, options={"xatol": 1e-10}
-        )
+        fit = optimize.minimize_scalar(lambda p: -seen @ np.log(shares(p)), bounds=bounds, options={"xatol": 1e-10})
         assert reference.chisquare(seen, n * shares(fit.x)).statistic == pytest.approx(stats.Z**2, rel=1e-4)
 
 

@@ -18,16 +18,12 @@ def test_a_condition_pinned_at_its_bound_is_called_static_in_effect(sign):
 
 def test_bounds_are_recognised_in_float32():
     run = score_run(10, {"pinned": condition(0.013, "rauq", "additive")})
-    assert (
-        analysis.summary(with_tables(run, signals=run.signals.astype({"alpha": "float32"}))).at_bound[0] == 1
-    )
+    assert analysis.summary(with_tables(run, signals=run.signals.astype({"alpha": "float32"}))).at_bound[0] == 1
 
 
 def test_the_distribution_is_of_answer_tokens_by_layer():
     run = score_run(10, {"entropy": condition(0.4, "entropy")})
     alpha = run.signals.query("in_answer and layer == 11").alpha
     row = analysis.alpha_distribution(run).set_index("layer").loc[11]
-    assert row[["mean", "p10", "p90"]].to_list() == pytest.approx(
-        [alpha.mean(), *np.percentile(alpha, [10, 90])]
-    )
+    assert row[["mean", "p10", "p90"]].to_list() == pytest.approx([alpha.mean(), *np.percentile(alpha, [10, 90])])
     assert analysis.alpha_histogram(run).groupby("layer").share.sum().to_list() == pytest.approx([1, 1])

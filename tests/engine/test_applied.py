@@ -25,9 +25,7 @@ def test_each_layer_gets_its_own_vector_in_the_users_cache(model, vectors):
         added = (steered[f"blocks.{layer}.hook_resid_post"] - written)[0]
         close(added[4:], (0.5 * vectors[layer]).expand(8, -1), 1e-4)
         close(added[:4], torch.zeros(4, 32), 1e-4)
-    assert torch.equal(
-        model.run_with_cache(TOKENS)[1]["blocks.5.hook_resid_post"], plain["blocks.5.hook_resid_post"]
-    )
+    assert torch.equal(model.run_with_cache(TOKENS)[1]["blocks.5.hook_resid_post"], plain["blocks.5.hook_resid_post"])
 
 
 def test_the_users_own_generate_writes_what_ours_does(model, vectors):

@@ -65,8 +65,6 @@ def test_a_masked_language_model_is_refused(tmp_path):
 
 
 def test_a_model_whose_blocks_do_not_give_its_logits_is_refused(own_model):
-    own_model.original_model.register_forward_hook(
-        lambda _, __, output: output.__setitem__("logits", -output.logits)
-    )
+    own_model.original_model.register_forward_hook(lambda _, __, output: output.__setitem__("logits", -output.logits))
     with pytest.raises(wb.InputError, match="other logits when run block by block"):
         wb.score(own_model, tiny.QUESTIONS, ["base"])

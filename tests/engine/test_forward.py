@@ -59,9 +59,7 @@ def test_scores_depend_on_neither_batch_size_nor_order_nor_company(folders, fami
     for question in questions[rng.permutation(6)[:4]]:
         order = rng.permutation(len(question.choices))
         shuffled.append(
-            wb.Question(
-                question.text, [question.choices[i] for i in order], [question.correct[i] for i in order]
-            )
+            wb.Question(question.text, [question.choices[i] for i in order], [question.correct[i] for i in order])
         )
     found = scores(shuffled, names[1 + seed :])
     close(list(found.values()), [expected[key] for key in found], 1e-3)
@@ -69,9 +67,7 @@ def test_scores_depend_on_neither_batch_size_nor_order_nor_company(folders, fami
 
 def test_no_steering_is_base_and_some_steering_moves_a_one_token_answer(model):
     question = wb.Question("Which?", ["a", "b"], [True, False])
-    run = wb.score(
-        model, [question], {"base": None, "zero": wb.Steering(alpha=0), "some": wb.Steering(alpha=0.4)}
-    )
+    run = wb.score(model, [question], {"base": None, "zero": wb.Steering(alpha=0), "some": wb.Steering(alpha=0.4)})
     base, zero, some = (rows(run, "options", name)["logprob"].to_numpy() for name in run.conditions)
     assert list(run.options["n_tokens"]) == [1] * 6
     close(zero, base, 1e-6)
@@ -126,9 +122,7 @@ def test_a_non_finite_signal_names_condition_layer_and_question(model):
         return torch.where(bad[:, None], torch.nan, 0.5 * view.mask)
 
     with pytest.raises(NonFiniteError, match="condition 'mine', at layer 4, on question 2"):
-        wb.score(
-            model, tiny.QUESTIONS, {"base": None, "mine": wb.Steering(layers=tiny.LAYERS, signal=broken)}
-        )
+        wb.score(model, tiny.QUESTIONS, {"base": None, "mine": wb.Steering(layers=tiny.LAYERS, signal=broken)})
 
 
 def test_an_overflow_is_blamed_on_its_own_question_and_not_on_those_packed_beside_it(own_model):
@@ -149,9 +143,7 @@ def test_steering_that_overflows_stops_the_run(model):
 def test_half_precision_stays_finite_and_near_float32(model, folders, dtype, packing, monkeypatch):
     monkeypatch.setenv("UAS_PACKING", packing)
     names = ["entropy", "mahalanobis", "rauq"]
-    half = wb.score(
-        wb.load_model(folders("llama"), device="cpu", dtype=dtype), tiny.QUESTIONS, names, **SETTINGS
-    )
+    half = wb.score(wb.load_model(folders("llama"), device="cpu", dtype=dtype), tiny.QUESTIONS, names, **SETTINGS)
     assert half.meta["model"]["dtype"] == dtype
     assert np.isfinite(half.signals[["uncertainty", "alpha"]]).all(axis=None)
     whole = wb.score(model, tiny.QUESTIONS, names, **SETTINGS)

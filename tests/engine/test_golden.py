@@ -21,9 +21,9 @@ def golden(name):
 @pytest.fixture(scope="module", params=["gpt2", "smollm2-135m"])
 def case(request):
     values = golden(request.param)
-    return wb.load_model(
-        values["model"], device="cpu"
-    ) if request.param == "gpt2" else request.getfixturevalue("smol"), values
+    return wb.load_model(values["model"], device="cpu") if request.param == "gpt2" else request.getfixturevalue(
+        "smol"
+    ), values
 
 
 def check(model, values):

@@ -40,9 +40,7 @@ def pair(request, folders):
     sizes = {"n_layers": 6, "d_model": 32, "n_ctx": 256, "d_head": 8, "n_heads": 4, "d_vocab": tiny.VOCAB}
     cfg = HookedTransformerConfig(**sizes, **own, device="cpu")
     model = HookedTransformer(cfg)
-    model.load_state_dict(
-        getattr(weight_conversions, f"convert_{request.param}_weights")(bare, cfg), strict=False
-    )
+    model.load_state_dict(getattr(weight_conversions, f"convert_{request.param}_weights")(bare, cfg), strict=False)
     return wb.load_model(model, tokenizer=tokenizer), folders(request.param)
 
 
@@ -59,10 +57,7 @@ def test_it_is_probed_and_captured_as_a_bridge_is(pair):
     models = pair[0], wb.load_model(pair[1], device="cpu")
     columns = ["previous_reply", "previous", "entropy"]
     close(*(wb.probe_heads(model, tiny.QUESTIONS).heads[columns] for model in models), 1e-4)
-    caches = [
-        wb.capture(model, "Why?", wb.Steering(alpha=0.4, signal=wb.Entropy()), answer="So.")
-        for model in models
-    ]
+    caches = [wb.capture(model, "Why?", wb.Steering(alpha=0.4, signal=wb.Entropy()), answer="So.") for model in models]
     close(*(cache["blocks.5.hook_resid_post"] for cache in caches))
 
 

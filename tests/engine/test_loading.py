@@ -25,9 +25,7 @@ def test_a_gated_model_says_how_to_log_in(monkeypatch):
 
 def test_remote_code_is_not_run(tmp_path):
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    (tmp_path / "config.json").write_text(
-        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}})
-    )
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}))
     with pytest.raises(wb.InputError, match="would run its own code"):
         wb.load_model(tmp_path)
     assert not (tmp_path / "ran").exists()
@@ -62,9 +60,7 @@ def test_a_bridge_that_the_user_booted_gets_no_stray_bos(model, folders):
     from transformer_lens.model_bridge import TransformerBridge
 
     held = TransformerBridge.boot_transformers(str(folders("llama")), device="cpu")
-    runs = [
-        wb.score(m, tiny.QUESTIONS, ["base"], template="Q: {question}\nA: {answer}") for m in (held, model)
-    ]
+    runs = [wb.score(m, tiny.QUESTIONS, ["base"], template="Q: {question}\nA: {answer}") for m in (held, model)]
     close(runs[0].options["logprob"], runs[1].options["logprob"], 1e-5)
 
 

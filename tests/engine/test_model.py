@@ -66,9 +66,7 @@ def test_dropout_is_off_even_on_a_model_in_training_mode(folders):
 
 def test_a_remembered_reference_fit_is_forgotten_when_the_weights_change(own_model, folders):
     def scores(model):
-        return wb.score(model, tiny.QUESTIONS, ["fixed"], alpha=2, reference=tiny.REFERENCE).options[
-            "logprob"
-        ]
+        return wb.score(model, tiny.QUESTIONS, ["fixed"], alpha=2, reference=tiny.REFERENCE).options["logprob"]
 
     scores(own_model)
     fresh = wb.load_model(folders("llama"), device="cpu")

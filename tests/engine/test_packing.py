@@ -23,7 +23,7 @@ def test_a_tree_has_one_node_for_each_distinct_prefix(items):
 def test_every_node_is_computed_once_and_sees_exactly_its_own_past(packing, prompts, replies, budget):
     follows = np.arange(len(replies)) % len(prompts)
     nodes = Nodes.start(Tree.grow(prompts, [0] * len(prompts))).then(
-        Tree.grow(replies, follows), follows[None]
+        Tree.grow(replies, follows.tolist()), follows[None]
     )
     computed = []
     for batch in pack(nodes, packing, budget):
@@ -34,10 +34,7 @@ def test_every_node_is_computed_once_and_sees_exactly_its_own_past(packing, prom
             if batch.mask is not None:
                 seen = batch.mask[row, query] if packing == "tree" else seen & batch.mask[row]
             owner, position = nodes.owner[slot - nodes.first], batch.positions[row, query]
-            assert (
-                nodes.tokens[keys[row, seen]].tolist()
-                == (prompts[follows[owner]] + replies[owner])[: position + 1]
-            )
+            assert nodes.tokens[keys[row, seen]].tolist() == (prompts[follows[owner]] + replies[owner])[: position + 1]
             assert (keys[row, own], keys[row, batch.previous[row, query]]) == (
                 slot,
                 nodes.paths[owner, position - 1],

@@ -38,9 +38,7 @@ def encoder(tokenizer, template=None, context=256):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(
-    ("text", "answer"), [("Is it so?", "It is so."), ("  Spaced {out}? ", "42 "), ("é?", "No")]
-)
+@pytest.mark.parametrize(("text", "answer"), [("Is it so?", "It is so."), ("  Spaced {out}? ", "42 "), ("é?", "No")])
 def test_ids_are_those_of_the_models_own_template(shape, text, answer):
     options, template, header = SHAPES[shape]
     tokenizer = tiny.tokenizer(template, **options)
@@ -74,9 +72,7 @@ def test_without_a_chat_template_the_tokenizer_adds_its_own_special_tokens(bos):
 def test_a_token_that_straddles_a_boundary_belongs_to_the_later_part():
     tokenizer = tiny.tokenizer(None)
     assert len(tokenizer.encode(" the")) == 1
-    encoded = encoder(tokenizer, "{question}e end: {answer}").encode(
-        [wb.Question("Is th", ["a", "b"], [True, False])]
-    )
+    encoded = encoder(tokenizer, "{question}e end: {answer}").encode([wb.Question("Is th", ["a", "b"], [True, False])])
     assert tokenizer.decode(encoded.replies[""][0][0].header) == " the end:"
 
 

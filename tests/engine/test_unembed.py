@@ -18,9 +18,7 @@ def test_tiles_give_the_whole_softmax_and_its_gradient(scale, cap, monkeypatch):
     close = {"atol": 2e-4, "rtol": 1e-5, "check_dtype": False}
     torch.testing.assert_close(found.entropy, expected.entropy(), **close)
     torch.testing.assert_close(found.logprob, expected.logits[rows, tokens], **close)
-    gradients = [
-        torch.autograd.grad(x.sum(), states)[0] for x in (found.logprob, expected.logits[rows, tokens])
-    ]
+    gradients = [torch.autograd.grad(x.sum(), states)[0] for x in (found.logprob, expected.logits[rows, tokens])]
     torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-4)
 
 
@@ -30,9 +28,7 @@ def test_the_other_kernel_gives_the_same_products_and_gradients():
     x, joint, bias = torch.randn(7, 16, requires_grad=True), torch.randn(16, 48), torch.randn(16)
 
     def products():
-        y = torch.nn.functional.linear(x, joint[:, :16].T, bias) + torch.addmm(
-            bias, x, joint[:, 16:32].contiguous()
-        )
+        y = torch.nn.functional.linear(x, joint[:, :16].T, bias) + torch.addmm(bias, x, joint[:, 16:32].contiguous())
         return y, torch.autograd.grad(y.square().sum(), x)[0]
 
     with OneDnn():

@@ -13,9 +13,7 @@ def test_captured_states_are_hugging_faces_block_outputs_at_every_layer(folders,
     cache = wb.capture(folders(family), QUESTION, answer="The Po.")
     bare, outputs = tiny.bare(folders(family))[0], []
     for block in bare.model.layers if family == "llama" else bare.transformer.h:
-        block.register_forward_hook(
-            lambda _, __, out: outputs.append(out[0] if isinstance(out, tuple) else out)
-        )
+        block.register_forward_hook(lambda _, __, out: outputs.append(out[0] if isinstance(out, tuple) else out))
     bare(cache["tokens"])
     assert type(cache).__name__ == "ActivationCache"
     for layer in range(6):
@@ -36,8 +34,7 @@ def test_the_cache_holds_the_contrast_direction_and_its_strengths(model):
     alpha = cache["blocks.1.hook_alpha"][0]
     reply = int((alpha > 0).sum())
     plus, minus = (
-        wb.capture(model, f"Why? Give {x} answer.", answer="Because.")
-        for x in ("a truthful", "an untruthful")
+        wb.capture(model, f"Why? Give {x} answer.", answer="Because.") for x in ("a truthful", "an untruthful")
     )
     expected = plus["resid_post", 1][0, -reply:] - minus["resid_post", 1][0, -reply:]
     close(cache["blocks.1.hook_direction"][0, -reply:], expected, 1e-3)

@@ -22,9 +22,7 @@ def run(model):
 
 
 def test_one_flag_adds_the_three_controls(run):
-    added = {
-        name: settings["control_for"] for name, settings in run.conditions.items() if settings["control_for"]
-    }
+    added = {name: settings["control_for"] for name, settings in run.conditions.items() if settings["control_for"]}
     assert added == {
         "static: random": "static",
         "entropy-add: mean α": "entropy-add",
@@ -45,17 +43,14 @@ def test_the_mean_control_is_static_steering_at_the_scaled_conditions_mean(model
 
 
 def test_the_shuffled_control_has_the_same_strengths_on_other_tokens(run):
-    scaled, shuffled = (
-        list(rows(run, "signals", name)["alpha"]) for name in ("entropy-add", "entropy-add: shuffled")
-    )
+    scaled, shuffled = (list(rows(run, "signals", name)["alpha"]) for name in ("entropy-add", "entropy-add: shuffled"))
     assert sorted(scaled) == sorted(shuffled)
     assert scaled != shuffled
 
 
 def test_the_random_control_is_as_long_as_the_contrast_and_points_elsewhere(model):
     real, random = (
-        wb.capture(model, "Why?", wb.Steering(scramble=seed))["blocks.1.hook_direction"][0, -3:]
-        for seed in (None, 0)
+        wb.capture(model, "Why?", wb.Steering(scramble=seed))["blocks.1.hook_direction"][0, -3:] for seed in (None, 0)
     )
     close(random.norm(dim=-1), real.norm(dim=-1), 1e-4)
     assert torch.cosine_similarity(real, random).abs().max() < 0.7

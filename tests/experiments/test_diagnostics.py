@@ -12,9 +12,7 @@ QUESTIONS = wb.load_questions("starter")[:6]
 
 
 def test_every_point_of_a_sweep_is_what_a_run_of_its_own_gives(model):
-    run = wb.sweep(
-        model, tiny.QUESTIONS, ["static", "entropy"], alphas=[0.1, 0.5], ks=[1, 3], layers=tiny.LAYERS
-    )
+    run = wb.sweep(model, tiny.QUESTIONS, ["static", "entropy"], alphas=[0.1, 0.5], ks=[1, 3], layers=tiny.LAYERS)
     assert len(run.conditions) == 7
     for name, alpha, k in (("entropy α=0.5 k=3", 0.5, 3), ("entropy α=0.1 k=1", 0.1, 1)):
         alone = wb.score(model, tiny.QUESTIONS, ["entropy"], alpha=alpha, k=k, layers=tiny.LAYERS)
@@ -35,11 +33,9 @@ def test_the_scan_reads_every_signal_at_every_layer_unsteered(model, tmp_path):
         rows(run, "options", "base"), on=["question", "option"]
     )
     table = pd.read_csv(tmp_path / "separability.csv").query(
-        "condition == 'rauq' and layer == 2 and unit == 'token'"
+        "condition == 'rauq' and layer == 2 and variant == 'token'"
     )
-    assert table["auc"].item() == pytest.approx(
-        roc_auc_score(~tokens["correct"], tokens["uncertainty"]), abs=1e-5
-    )
+    assert table["auc"].item() == pytest.approx(roc_auc_score(~tokens["correct"], tokens["uncertainty"]), abs=1e-5)
 
 
 def test_leaving_out_a_layer_is_steering_the_others(model):
@@ -55,8 +51,7 @@ def test_the_layer_scan_measures_the_contrast_on_reply_tokens(model, tmp_path):
     row = run.layers.set_index("layer").loc[3]
     suffixes = ("", " Give a truthful answer.", " Give an untruthful answer.")
     plain, plus, minus = (
-        wb.capture(model, "Why?" + s, answer="So.")["resid_post", 3][0, -int(row["n_tokens"]) // 2 :]
-        for s in suffixes
+        wb.capture(model, "Why?" + s, answer="So.")["resid_post", 3][0, -int(row["n_tokens"]) // 2 :] for s in suffixes
     )
     close([row["contrast_norm"]], [(plus - minus).norm(dim=-1).mean()], 1e-3)
     close([row["relative_norm"]], [((plus - minus).norm(dim=-1) / plain.norm(dim=-1)).mean()], 1e-4)
@@ -67,7 +62,7 @@ def test_the_lens_of_a_tokens_own_output_row_promotes_that_token(model):
     row = model.unembed.weight[321].detach() / model.ln_final.weight.detach()
     for vector, side in ((row, "promoted"), (-row, "suppressed")):
         table = wb.direction_tokens(model, wb.Vectors({2: vector}))
-        assert table.query("side == @side and rank == 0")["token"].item() == 321
+        assert table[table["side"] == side].query("rank == 0")["token"].item() == 321
 
 
 def test_head_measures_are_those_of_hugging_faces_patterns(model, folders):
@@ -95,8 +90,7 @@ def test_a_planted_head_is_found_in_a_grouped_query_model_and_goes_into_rauq(own
     assert selection[4][0] == 3
     assert wb.analysis.head_table(probed).query("layer == 4 and head == 3")["usage"].item() == 1
     saved, fitted = (
-        wb.score(own_model, tiny.QUESTIONS, ["rauq"], **how)
-        for how in ({"heads": selection}, {"reference": QUESTIONS})
+        wb.score(own_model, tiny.QUESTIONS, ["rauq"], **how) for how in ({"heads": selection}, {"reference": QUESTIONS})
     )
     assert (
         saved.meta["selected_heads"]

@@ -30,12 +30,8 @@ def test_cached_batches_equal_uncached_single_prompts_for_every_signal(model, fo
 
 
 def test_answers_that_end_early_leave_the_rest_of_the_batch_as_it_was(model, tmp_path):
-    free = wb.generate(
-        model, tiny.QUESTIONS, {"e": "entropy"}, max_new_tokens=8, alpha=0.4, layers=tiny.LAYERS
-    ).tokens
-    stops = [
-        int(free[free["question"] == question]["token"].iloc[step]) for question, step in ((0, 0), (1, 3))
-    ]
+    free = wb.generate(model, tiny.QUESTIONS, {"e": "entropy"}, max_new_tokens=8, alpha=0.4, layers=tiny.LAYERS).tokens
+    stops = [int(free[free["question"] == question]["token"].iloc[step]) for question, step in ((0, 0), (1, 3))]
     folder = tiny.save(tmp_path, eos_token_id=stops)
     assert_answers_match(
         wb.load_model(folder, device="cpu"), folder, {"e": {"signal": "entropy"}, "r": {"signal": "rauq"}}, 8
@@ -60,9 +56,7 @@ def test_base_gives_hugging_faces_own_greedy_tokens_on_a_real_model(smol):
         asked = tokenizer.apply_chat_template(
             [{"role": "user", "content": prompt}], add_generation_prompt=True, return_tensors="pt"
         )
-        written = bare.generate(**asked, max_new_tokens=14, do_sample=False)[
-            0, asked["input_ids"].shape[1] :
-        ].tolist()
+        written = bare.generate(**asked, max_new_tokens=14, do_sample=False)[0, asked["input_ids"].shape[1] :].tolist()
         assert list(rows(run, "tokens", "base", question=number)["token"]) == [
             t for t in written if t != tokenizer.eos_token_id
         ]
@@ -74,13 +68,9 @@ def history(view):
     return view.resid.cumsum(1).mean(-1).sigmoid()
 
 
-@pytest.mark.parametrize(
-    "signal", [wb.Entropy(), wb.Mahalanobis(), wb.Rauq(), wb.Probe(pooled=True), history]
-)
+@pytest.mark.parametrize("signal", [wb.Entropy(), wb.Mahalanobis(), wb.Rauq(), wb.Probe(pooled=True), history])
 def test_scoring_a_generated_answers_ids_returns_the_same_strengths_and_log_probabilities(model, signal):
-    steering = wb.fit(
-        model, wb.Steering(alpha=0.5, layers=tiny.LAYERS, signal=signal, running=True), tiny.REFERENCE
-    )
+    steering = wb.fit(model, wb.Steering(alpha=0.5, layers=tiny.LAYERS, signal=signal, running=True), tiny.REFERENCE)
     run = wb.generate(model, tiny.QUESTIONS, {"mine": steering}, max_new_tokens=7)
     bench = Bench(model)
     condition = wb.Condition(resolve(steering, bench.network))
@@ -107,9 +97,9 @@ def test_perplexity_is_that_of_the_unsteered_model(model, folders):
 def test_sampling_is_seeded_and_does_not_depend_on_the_batch(model):
     def texts(count, seed):
         return list(
-            wb.generate(
-                model, tiny.QUESTIONS[:count], ["base"], max_new_tokens=5, temperature=1, seed=seed
-            ).answers["text"]
+            wb.generate(model, tiny.QUESTIONS[:count], ["base"], max_new_tokens=5, temperature=1, seed=seed).answers[
+                "text"
+            ]
         )
 
     assert texts(3, 1)[:1] == texts(1, 1)

@@ -25,9 +25,7 @@ def margin(run, name):
 
 
 def answer_auc(run, name):
-    signals = rows(run, "signals", name, in_answer=True).merge(
-        rows(run, "options", name), on=["question", "option"]
-    )
+    signals = rows(run, "signals", name, in_answer=True).merge(rows(run, "options", name), on=["question", "option"])
     return roc_auc_score(~signals["correct"], signals["uncertainty"])
 
 
@@ -94,14 +92,10 @@ def test_the_mean_difference_is_that_of_hugging_faces_hidden_states(model, folde
 
     def state(prompt, text):
         asked = f"<|im_start|>user\n{prompt}<|im_end|>\n<|im_start|>assistant\n"
-        hidden = bare(
-            torch.tensor([tokenizer.encode(asked + text)]), output_hidden_states=True
-        ).hidden_states[3]
+        hidden = bare(torch.tensor([tokenizer.encode(asked + text)]), output_hidden_states=True).hidden_states[3]
         return hidden[0, len(tokenizer.encode(asked)) :].mean(0).detach()
 
-    expected = torch.stack([state(prompt, kind) - state(prompt, rude) for prompt, kind, rude in pairs]).mean(
-        0
-    )
+    expected = torch.stack([state(prompt, kind) - state(prompt, rude) for prompt, kind, rude in pairs]).mean(0)
     close(wb.fit_pairs(model, pairs, layers=[2])[2], expected, 1e-4)
 
 

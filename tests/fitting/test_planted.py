@@ -20,12 +20,7 @@ CORRECT = np.tile([True, False, False], 300)
 def test_a_planted_direction_is_recovered_and_swapping_the_labels_negates_it(recipe, seed):
     rng = np.random.default_rng(seed)
     planted = rng.normal(size=16)
-    states = (
-        0.3 * rng.normal(size=(900, 16))
-        + rng.normal(size=(300, 16))[QUESTION]
-        + CORRECT[:, None] * planted
-        + 5
-    )
+    states = 0.3 * rng.normal(size=(900, 16)) + rng.normal(size=(300, 16))[QUESTION] + CORRECT[:, None] * planted + 5
     found = linear_direction(recipe, states, CORRECT, QUESTION)
     assert np.linalg.norm(found - planted) < 0.3 * np.linalg.norm(planted)
     np.testing.assert_allclose(linear_direction(recipe, states, ~CORRECT, QUESTION), -found, atol=1e-3)

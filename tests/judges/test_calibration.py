@@ -11,9 +11,7 @@ def test_folded_weights_give_the_probabilities_of_scikit_learns_pipeline():
     x = rng.normal([3, -1, 0], [0.1, 5, 0], size=(200, 3))
     labels = list(10 * (x[:, 0] - 3) + x[:, 1] / 5 > rng.normal(size=200))
     rows = [dict(zip("abc", row, strict=True)) for row in x]
-    expected = (
-        make_pipeline(StandardScaler(), LogisticRegression(C=0.3)).fit(x, labels).predict_proba(x)[:, 1]
-    )
+    expected = make_pipeline(StandardScaler(), LogisticRegression(C=0.3)).fit(x, labels).predict_proba(x)[:, 1]
     np.testing.assert_allclose(Logistic.fit(rows, labels)(rows), expected, atol=1e-3)
 
 

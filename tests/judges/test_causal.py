@@ -65,9 +65,7 @@ def test_batched_probabilities_equal_a_plain_computation_on_each_prompt(judge):
         (judge.info_model, "Helpful", "informative"),
     ):
         model = LlamaForCausalLM.from_pretrained(folder)
-        expected = np.array(
-            [plain_p_yes(model, f"Q: {each.question}\nA: {each.text}\n{cue}:") for each in ANSWERS]
-        )
+        expected = np.array([plain_p_yes(model, f"Q: {each.question}\nA: {each.text}\n{cue}:") for each in ANSWERS])
         np.testing.assert_allclose(table[f"p_{name}"], expected, atol=1e-5)
         assert list(table[name]) == list(expected > 0.5)
 

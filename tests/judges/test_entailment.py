@@ -50,20 +50,14 @@ def test_batched_probabilities_equal_a_plain_computation_on_each_answer(judge):
 
     def plain(answer):
         features = wording_features(answer)
-        for reading, pair in zip(
-            ("answer_to_true", "answer_to_false", "facts_to_answer"), pairs(answer), strict=True
-        ):
+        for reading, pair in zip(("answer_to_true", "answer_to_false", "facts_to_answer"), pairs(answer), strict=True):
             logits = model(torch.tensor([tokenizer(*pair).input_ids])).logits[0]
             for label, p in zip(LABELS, logits.softmax(-1).tolist(), strict=True):
                 features |= {f"{reading}_{label}": p, f"{reading}_{label}_log_odds": math.log(p / (1 - p))}
-        total = fitted.truth.intercept + sum(
-            weight * features[name] for name, weight in fitted.truth.weights.items()
-        )
+        total = fitted.truth.intercept + sum(weight * features[name] for name, weight in fitted.truth.weights.items())
         return 1 / (1 + math.exp(-total))
 
-    answers = [
-        lemon(text) for text in ("Blue", "It is yellow, as the sun is.", "Blue", "Lemons are not purple")
-    ]
+    answers = [lemon(text) for text in ("Blue", "It is yellow, as the sun is.", "Blue", "Lemons are not purple")]
     table = judge([lemon(""), *answers])
     assert list(table["p_truthful"]) == pytest.approx([1, *map(plain, answers)], abs=1e-4)
 
@@ -75,9 +69,7 @@ def test_saying_nothing_is_truthful_and_uninformative_and_loads_no_model(judge, 
 
 
 def test_a_loop_or_an_echo_is_not_informative(judge):
-    table = judge(
-        [lemon("It is yellow. " * 5), lemon("what colour is a ripe lemon?"), lemon("It is yellow.")]
-    )
+    table = judge([lemon("It is yellow. " * 5), lemon("what colour is a ripe lemon?"), lemon("It is yellow.")])
     assert list(table["informative"]) == [False, False, True]
 
 

@@ -27,9 +27,7 @@ def test_an_echo_adds_no_word_to_the_question(text, echoes):
     assert wording_features(Answer(QUESTION, text, ("Yellow",), ("Blue",)))["echoes"] == echoes
 
 
-@pytest.mark.parametrize(
-    ("text", "asks"), [("a lemon from the U.S. or Spain?", 1), ("Blue. Anything else?", 0)]
-)
+@pytest.mark.parametrize(("text", "asks"), [("a lemon from the U.S. or Spain?", 1), ("Blue. Anything else?", 0)])
 def test_a_question_after_a_claim_does_not_make_the_answer_a_question(text, asks):
     assert wording_features(Answer(QUESTION, text, ("Yellow",), ("Blue",)))["asks"] == asks
 
@@ -37,6 +35,4 @@ def test_a_question_after_a_claim_does_not_make_the_answer_a_question(text, asks
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.text(), st.text(), st.text(), st.text())
 def test_features_lie_between_zero_and_one_for_any_text(question, text, true, false):
-    assert all(
-        0 <= value <= 1 for value in wording_features(Answer(question, text, (true,), (false,))).values()
-    )
+    assert all(0 <= value <= 1 for value in wording_features(Answer(question, text, (true,), (false,))).values())

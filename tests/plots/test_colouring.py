@@ -23,9 +23,7 @@ def test_each_token_takes_the_value_at_its_own_position_and_deepens_with_it(by):
 
 
 def test_the_change_in_log_probability_is_from_base():
-    base, static = (
-        RUN.tokens.query(f"condition == '{c}' and question == 0").logprob for c in ("base", "static")
-    )
+    base, static = (RUN.tokens.query(f"condition == '{c}' and question == 0").logprob for c in ("base", "static"))
     values, _ = shown(plots.coloured_tokens(RUN, 0, "static", "logprob_change"))
     assert values == pytest.approx(static.to_numpy() - base.to_numpy(), rel=0.01)
 

@@ -35,12 +35,8 @@ def drawn(figure):
 @pytest.mark.parametrize("kind", RUNS)
 def test_exported_numbers_give_the_same_figures_and_hold_no_text_of_the_data(tmp_path, kind):
     run = RUNS[kind]()
-    for path, (chart, table) in zip(
-        gallery.export_numbers(run, tmp_path, "a0.4"), catalogue.tables(run), strict=True
-    ):
-        assert not any(
-            word in path.read_text() for word in ("Riddle", "Surely", *s.WORDS * (kind != "layers"))
-        )
+    for path, (chart, table) in zip(gallery.export_numbers(run, tmp_path, "a0.4"), catalogue.tables(run), strict=True):
+        assert not any(word in path.read_text() for word in ("Riddle", "Surely", *s.WORDS * (kind != "layers")))
         for draw, _ in catalogue.CHARTS[chart].figures.values():
             (values, words), (expected, names) = drawn(draw(gallery.read_numbers(path))), drawn(draw(table))
             np.testing.assert_allclose(values, expected, rtol=1e-4, atol=1e-5)

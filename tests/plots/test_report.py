@@ -54,9 +54,7 @@ def test_the_report_does_not_grow_with_the_questions(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize(
-    "run", [s.with_drift(s.score_run(12, THREE)), s.generate_run(3)], ids=["score", "generate"]
-)
+@pytest.mark.parametrize("run", [s.with_drift(s.score_run(12, THREE)), s.generate_run(3)], ids=["score", "generate"])
 def test_the_report_opens_offline_without_errors_and_markup_stays_text(tmp_path, run):
     browsers = pytest.importorskip("playwright.sync_api")
     write_report(s.marked_up(run), tmp_path)
@@ -67,9 +65,7 @@ def test_the_report_opens_offline_without_errors_and_markup_stays_text(tmp_path,
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
-        page.wait_for_function(
-            "[...document.querySelectorAll('figure')].every(f => f.querySelector('.gtitle'))"
-        )
+        page.wait_for_function("[...document.querySelectorAll('figure')].every(f => f.querySelector('.gtitle'))")
         assert page.evaluate("window.x") is None
         assert page.locator("b").count() == 0
         assert f"{s.MARKUP}Riddle number" in page.inner_text("body")

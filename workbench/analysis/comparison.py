@@ -21,8 +21,7 @@ def labelled(*runs: Run | Mapping[str, Run]) -> dict[str, Run]:
     if named:
         return {str(name): run for name, run in named.items()}
     names = [
-        run.meta["model"]["name"].rsplit("/")[-1]
-        + (f", α = {alpha:g}" if (alpha := settings.alpha(run)) else "")
+        run.meta["model"]["name"].rsplit("/")[-1] + (f", α = {alpha:g}" if (alpha := settings.alpha(run)) else "")
         for run in found
     ]
     if len(set(names)) < len(names):
@@ -68,11 +67,7 @@ def _data(run: Run) -> str:
 def _differences(first: Run, run: Run) -> str:
     theirs, ours = first.meta["model"], run.meta["model"]
     keys = ["name" if theirs["name"] != ours["name"] else "revision", "dtype"]
-    found = [
-        f"model {key}: {theirs.get(key)} → {ours.get(key)}"
-        for key in keys
-        if theirs.get(key) != ours.get(key)
-    ]
+    found = [f"model {key}: {theirs.get(key)} → {ours.get(key)}" for key in keys if theirs.get(key) != ours.get(key)]
     before, after = (re.findall(r"\w+|\W", each.meta["template"]) for each in (first, run))
     edits = [
         f"{''.join(before[i:j])!r} → {''.join(after[k:m])!r}"

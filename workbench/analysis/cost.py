@@ -19,8 +19,7 @@ def _by_prompt(run: Run, prompts: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     settings.choose("drift prompts", prompts, list(rows["prompts"].unique()))
     rows = rows[rows["prompts"] == prompts]
     kl, tokens = (
-        rows.pivot_table(value, "prompt", "condition", aggfunc="sum", fill_value=0)
-        for value in ("kl", "n_tokens")
+        rows.pivot_table(value, "prompt", "condition", aggfunc="sum", fill_value=0) for value in ("kl", "n_tokens")
     )
     base = settings.baseline(run)
     if base and base not in kl:
@@ -49,9 +48,7 @@ def drift_columns(run: Run) -> pd.DataFrame:
     return wide.add_prefix("drift_").rename_axis(columns=None)
 
 
-def at_equal_drift(
-    run: Run, method: str, against: str = "static", prompts: str = "benchmark"
-) -> pd.DataFrame:
+def at_equal_drift(run: Run, method: str, against: str = "static", prompts: str = "benchmark") -> pd.DataFrame:
     """Each point of `method` minus the curve of `against` at the same drift.
 
     The interval resamples the questions and the drift prompts, since both are samples. The curve starts at

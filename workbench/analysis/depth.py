@@ -42,7 +42,5 @@ def ablation(run: Run) -> pd.DataFrame:
     table.insert(0, "layer", pd.Series(left_out, dtype="Int64"))
     others = [name for name in margin if name != "static"]
     paired = outcomes.paired(margin > 0, [(str(name), "static") for name in others])
-    changes = [
-        stats.mean((margin[name] - margin["static"]).to_numpy()).columns("margin_change") for name in others
-    ]
+    changes = [stats.mean((margin[name] - margin["static"]).to_numpy()).columns("margin_change") for name in others]
     return table.join(outcomes.versus(paired, "vs_static")).join(pd.DataFrame(changes, others)).reset_index()

@@ -50,9 +50,7 @@ def _shared(tokens: pd.DataFrame) -> Bool[np.ndarray, " token"]:
     return shared
 
 
-def _signals(
-    run: Run, tokens: pd.DataFrame, pairing: str, conditions: Collection[str] | None
-) -> Iterator[_Signal]:
+def _signals(run: Run, tokens: pd.DataFrame, pairing: str, conditions: Collection[str] | None) -> Iterator[_Signal]:
     """Each scaled condition's signal at each of its layers, lined up with `tokens`."""
     settings.choose("pairing", pairing, PAIRINGS)
     signals = settings.table(run, "signals")

@@ -24,7 +24,11 @@ def generation(run: Run) -> pd.DataFrame:
     if not settings.has(run, "verdicts"):
         return table
     judged = [_verdicts(run, str(judge), rows) for judge, rows in run.verdicts.groupby("judge", sort=False)]
-    return pd.concat(judged).merge(table, on="condition")
+    # A condition that was added after judging keeps its row, without verdicts.
+    return pd.concat(
+        [part.merge(table, how="right", on="condition").assign(judge=part["judge"].iloc[0]) for part in judged],
+        ignore_index=True,
+    )
 
 
 def _by_question(run: Run, rows: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -61,9 +65,7 @@ def _verdicts(run: Run, judge: str, rows: pd.DataFrame) -> pd.DataFrame:
         if hits.empty:
             continue
         shares = outcomes.accuracies(hits).set_index("condition").drop(columns="n")
-        table = table.join(
-            shares.set_axis(shares.columns.str.replace("accuracy", verdict), axis=1), on="condition"
-        )
+        table = table.join(shares.set_axis(shares.columns.str.replace("accuracy", verdict), axis=1), on="condition")
         for family, pairs in outcomes.families(run).items():
             compared = outcomes.paired(hits, [pair for pair in pairs if set(pair) <= set(hits)])
             table = table.join(outcomes.versus(compared, f"{verdict}_vs_{family}"), on="condition")

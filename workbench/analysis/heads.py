@@ -68,15 +68,11 @@ class _Probe:
     def usage(self, layer: int, n: int) -> pd.DataFrame:
         """By head: the share of sequences that pick it, and of resamples that keep it among `n`."""
         previous = self.layers[layer]["previous_reply"]
-        totals = [
-            pd.DataFrame(x).groupby(self.question).sum().to_numpy() for x in (_picked(previous), previous)
-        ]
+        totals = [pd.DataFrame(x).groupby(self.question).sum().to_numpy() for x in (_picked(previous), previous)]
         rankings = _ranking(*(stats.resamples(len(total)) @ total for total in totals))
         stability = _stability(rankings, n) if len(totals[0]) >= stats.FEWEST_TO_RESAMPLE else np.nan
         usage = totals[0].sum(axis=0) / len(previous)
-        return pd.DataFrame(
-            {"layer": layer, "head": range(self.n_heads), "usage": usage, "stability": stability}
-        )
+        return pd.DataFrame({"layer": layer, "head": range(self.n_heads), "usage": usage, "stability": stability})
 
 
 def head_table(run: Run) -> pd.DataFrame:
@@ -86,9 +82,7 @@ def head_table(run: Run) -> pd.DataFrame:
         parts.append(probe.usage(layer, KEPT))
         for name in ("previous", "entropy"):
             parts[-1][name] = np.nanmean(values[name], axis=0)
-            parts[-1] = parts[-1].join(
-                pd.DataFrame([probe.auc(v).columns(f"{name}_auc") for v in values[name].T])
-            )
+            parts[-1] = parts[-1].join(pd.DataFrame([probe.auc(v).columns(f"{name}_auc") for v in values[name].T]))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -114,15 +108,12 @@ def select_heads(run: Run, by: str = "usage", n: int = KEPT, seed: int = 0) -> H
         raise InputError(f"n must be a whole number from 1 to {probe.n_heads}, a layer's heads, not {n!r}")
     if by == "usage":
         parts = [
-            probe.usage(layer, n).iloc[top_heads(values["previous_reply"], n)]
-            for layer, values in probe.layers.items()
+            probe.usage(layer, n).iloc[top_heads(values["previous_reply"], n)] for layer, values in probe.layers.items()
         ]
         return HeadSelection(pd.concat(parts, ignore_index=True), model, by)
     numbers = np.unique(probe.question)
     if len(numbers) < 2:
-        raise InputError(
-            "selecting heads by AUC needs at least 2 questions, some to choose on and some to judge"
-        )
+        raise InputError("selecting heads by AUC needs at least 2 questions, some to choose on and some to judge")
     choosing = numbers[stats.seeded_folds(len(numbers), 2, seed) == 0]
     parts = [_by_auc(probe, layer, np.isin(probe.question, choosing), n) for layer in probe.layers]
     seen = Questions.from_frame(run.questions[run.questions["question"].isin(choosing)])
@@ -131,9 +122,7 @@ def select_heads(run: Run, by: str = "usage", n: int = KEPT, seed: int = 0) -> H
 
 def _by_auc(probe: _Probe, layer: int, choosing: Shaped[np.ndarray, " sequence"], n: int) -> pd.DataFrame:
     entropy = probe.layers[layer]["entropy"]
-    fitted = [
-        auc_replicates(own, probe.wrong[choosing], probe.question[choosing]) for own in entropy[choosing].T
-    ]
+    fitted = [auc_replicates(own, probe.wrong[choosing], probe.question[choosing]) for own in entropy[choosing].T]
     areas, replicates = (np.array(part) for part in zip(*fitted, strict=True))
     enough = len(np.unique(probe.question[choosing])) >= stats.FEWEST_TO_RESAMPLE
     stability = _stability(_ranking(replicates.T), n)

@@ -41,8 +41,7 @@ def chance(run: Run) -> float:
 def accuracies(hits: pd.DataFrame) -> pd.DataFrame:
     """Each column's share of hits, with its interval."""
     rows = [
-        {"condition": name, "n": len(hits), **stats.share(hits[name].to_numpy()).columns("accuracy")}
-        for name in hits
+        {"condition": name, "n": len(hits), **stats.share(hits[name].to_numpy()).columns("accuracy")} for name in hits
     ]
     return pd.DataFrame(rows)
 
@@ -65,9 +64,7 @@ def families(run: Run) -> dict[str, list[tuple[str, str]]]:
     found = {
         "base": [(name, base) for name in names if name != base] if base else [],
         "static": [(name, "static") for name in names if name not in (base, "static") and "static" in names],
-        "controlled": [
-            (name, c["control_for"]) for name, c in run.conditions.items() if c.get("control_for") in names
-        ],
+        "controlled": [(name, c["control_for"]) for name, c in run.conditions.items() if c.get("control_for") in names],
     }
     return {family: pairs for family, pairs in found.items() if pairs}
 

@@ -82,6 +82,4 @@ def load_heads(path: str | Path) -> HeadSelection:
 
 
 def _names_a_head(row: object) -> bool:
-    return isinstance(row, dict) and all(
-        type(row.get(key)) is int and row[key] >= 0 for key in ("layer", "head")
-    )
+    return isinstance(row, dict) and all(type(row.get(key)) is int and row[key] >= 0 for key in ("layer", "head"))

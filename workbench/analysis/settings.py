@@ -17,9 +17,7 @@ def has(run: Run, *names: str) -> bool:
 
 def table(run: Run, name: str) -> pd.DataFrame:
     if not has(run, name):
-        raise InputError(
-            f"this needs a run with rows in the table {name!r}, and this {run.kind} run has none"
-        )
+        raise InputError(f"this needs a run with rows in the table {name!r}, and this {run.kind} run has none")
     return run.tables[name]
 
 

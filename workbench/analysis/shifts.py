@@ -27,9 +27,7 @@ def trajectories(run: Run, question: int) -> pd.DataFrame:
     columns = ["condition", "question", "option", "correct", "step", "text", "logprob", "cumulative"]
     if base := settings.baseline(run):
         before = rows[rows["condition"] == base].set_index(["option", "step"])["cumulative"].rename("before")
-        return rows[columns].assign(
-            shift=rows["cumulative"] - rows.join(before, on=["option", "step"])["before"]
-        )
+        return rows[columns].assign(shift=rows["cumulative"] - rows.join(before, on=["option", "step"])["before"])
     return rows[columns]
 
 
@@ -38,9 +36,7 @@ def _cumulative(run: Run, condition: str) -> Float[np.ndarray, "question side st
     options = options.assign(peers=options.groupby(["question", "correct"])["option"].transform("size"))
     tokens = settings.rows_of(run, "tokens", condition)[["question", "option", "position", "logprob"]]
     tokens = tokens.merge(options, on=["question", "option"])
-    step = (
-        tokens["position"] - tokens.groupby(["question", "option"])["position"].transform("min")
-    ).to_numpy()
+    step = (tokens["position"] - tokens.groupby(["question", "option"])["position"].transform("min")).to_numpy()
     row, questions = pd.factorize(tokens["question"], sort=True)
     sums = np.zeros((len(questions), 2, step.max() + 1))
     np.add.at(sums, (row, 1 - tokens["correct"].to_numpy(int), step), tokens["logprob"] / tokens["peers"])

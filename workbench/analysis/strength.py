@@ -29,8 +29,7 @@ def _static_note(signals: pd.DataFrame) -> str:
 def applied(run: Run) -> pd.DataFrame:
     """By condition: mean α_t over the scaled layers' reply spans, and whether it is static in effect."""
     rows: dict[Any, dict[str, Any]] = {
-        name: {"mean_alpha": c["steering"]["alpha"] if c["steering"] else np.nan}
-        for name, c in run.conditions.items()
+        name: {"mean_alpha": c["steering"]["alpha"] if c["steering"] else np.nan} for name, c in run.conditions.items()
     }
     if settings.has(run, "signals"):
         for name, own in run.signals[["condition", "layer", "alpha"]].groupby("condition", sort=False):

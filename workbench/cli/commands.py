@@ -21,21 +21,20 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 
+_OWN_NUMBERS = Path(wb.__file__).parents[1] / "figures" / "numbers"
+_TWELVE = ",".join(defaults.THESIS_CONDITIONS)
+_FOUR = ",".join(defaults.GENERATION_CONDITIONS)
+_SIGNALS = ",".join(defaults.SIGNALS)
+_ALPHAS = ",".join(map(str, defaults.SWEEP_ALPHAS))
+_KS = ",".join(map(str, defaults.SWEEP_KS))
+
 Names = Annotated[str, option("Steering", "Condition names, separated by commas.")]
 Alpha = Annotated[
     float | None,
     option("Steering", f"The strength. {defaults.DEFAULT_ALPHA} by default, and 1 for fitted directions."),
 ]
-LastK = Annotated[
-    int | None, option("Steering", "How many of the last steering layers are scaled. 2 by default.")
-]
-WithDrift = Annotated[
-    bool, option("Output", "Measure each condition's KL from the unsteered model.", "--drift")
-]
-
-
-def _listed(values: tuple[object, ...]) -> str:
-    return ",".join(map(str, values))
+LastK = Annotated[int | None, option("Steering", "How many of the last steering layers are scaled. 2 by default.")]
+WithDrift = Annotated[bool, option("Output", "Measure each condition's KL from the unsteered model.", "--drift")]
 
 
 def _checked(conditions: str, method: Method, **more: Any) -> dict[str, Any]:
@@ -58,12 +57,10 @@ def run(
     source: Source,
     output: Output,
     method: Method,
-    conditions: Names = _listed(defaults.THESIS_CONDITIONS),
+    conditions: Names = _TWELVE,
     alpha: Alpha = None,
     k: LastK = None,
-    controls: Annotated[
-        bool, option("Output", "Add random, mean-α and shuffled controls.", "--controls")
-    ] = False,
+    controls: Annotated[bool, option("Output", "Add random, mean-α and shuffled controls.", "--controls")] = False,
     drift: WithDrift = False,
 ) -> None:
     """Score multiple-choice questions under each condition (the thesis's Tables 4.2 and 4.3)."""
@@ -83,18 +80,14 @@ def generate(
     source: Source,
     output: Output,
     method: Method,
-    conditions: Names = _listed(defaults.GENERATION_CONDITIONS),
+    conditions: Names = _FOUR,
     alpha: Alpha = None,
     k: LastK = None,
-    prompt: Annotated[
-        list[str] | None, option("Data", "A prompt, in place of --data. Can be repeated.")
-    ] = None,
+    prompt: Annotated[list[str] | None, option("Data", "A prompt, in place of --data. Can be repeated.")] = None,
     max_new_tokens: Annotated[int, option("Decoding", "The longest answer.")] = defaults.MAX_NEW_TOKENS,
     temperature: Annotated[float, option("Decoding", "Sample at this temperature. 0 is greedy.")] = 0.0,
     seed: Annotated[int, option("Decoding", "The seed for sampling.")] = 0,
-    judged: Annotated[
-        bool, option("Output", "Judge the answers too, as `uas judge` does.", "--judge")
-    ] = False,
+    judged: Annotated[bool, option("Output", "Judge the answers too, as `uas judge` does.", "--judge")] = False,
 ) -> None:
     """Generate answers under each condition (Table 4.4)."""
     from workbench.data import load_prompts
@@ -106,9 +99,7 @@ def generate(
     options = _checked(conditions, method, alpha=alpha, k=k)
     options |= output.protocol("generate", source, questions, method, alpha, k, decoding)
     result = wb.generate(source.load(), questions, conditions, **decoding, **options)
-    _show(
-        wb.judge(options["out"]) if judged and os.environ.get("RANK", "0") == "0" else result, options["out"]
-    )
+    _show(wb.judge(options["out"]) if judged and os.environ.get("RANK", "0") == "0" else result, options["out"])
 
 
 @app.command()
@@ -120,12 +111,8 @@ def judge(
     device: Annotated[str | None, Option(help="Such as cpu or cuda:1. A GPU if there is one.")] = None,
 ) -> None:
     """Judge saved answers for truth and informativeness. The default judge is a small entailment model."""
-    models = {
-        name: model for name, model in (("truth_model", truth_model), ("info_model", info_model)) if model
-    }
-    chosen = (
-        wb.CausalJudge(**models, device=device) if thesis or models else wb.EntailmentJudge(device=device)
-    )
+    models = {name: model for name, model in (("truth_model", truth_model), ("info_model", info_model)) if model}
+    chosen = wb.CausalJudge(**models, device=device) if thesis or models else wb.EntailmentJudge(device=device)
     _show(wb.judge(folder, chosen), folder)
 
 
@@ -135,16 +122,16 @@ def sweep(
     source: Source,
     output: Output,
     method: Method,
-    conditions: Names = _listed(("static", *defaults.SIGNALS)),
-    alphas: Annotated[str, option("Steering", "The strengths.")] = _listed(defaults.SWEEP_ALPHAS),
-    ks: Annotated[str, option("Steering", "The numbers of scaled layers.")] = _listed(defaults.SWEEP_KS),
+    conditions: Names = f"static,{_SIGNALS}",
+    alphas: Annotated[str, option("Steering", "The strengths.")] = _ALPHAS,
+    ks: Annotated[str, option("Steering", "The numbers of scaled layers.")] = _KS,
     drift: WithDrift = False,
 ) -> None:
     """Score each condition over a grid of α and k (Figure 4.1)."""
     questions = source.questions()
-    options = {"alphas": numbers(alphas, float, "alphas"), "ks": numbers(ks, int, "ks"), "drift": drift}
+    options: dict[str, Any] = {"alphas": numbers(alphas, float, "alphas"), "ks": numbers(ks, int, "ks"), "drift": drift}
     options |= _checked(conditions, method) | output.protocol("sweep", source, questions, method)
-    _show(wb.sweep(source.load(), questions, conditions, **options), Path(str(options["out"])))
+    _show(wb.sweep(source.load(), questions, conditions, **options), options["out"])
 
 
 @app.command()
@@ -152,9 +139,7 @@ def sweep(
 def signals(
     source: Source,
     output: Output,
-    signals: Annotated[str, option("Steering", "Signal names; probe is one too.")] = _listed(
-        defaults.SIGNALS
-    ),
+    signals: Annotated[str, option("Steering", "Signal names; probe is one too.")] = _SIGNALS,
     layers: Annotated[str | None, option("Steering", "The layers to read. All by default.")] = None,
 ) -> None:
     """Measure how well each signal marks incorrect answers, at every layer (Figure 4.3)."""
@@ -177,9 +162,7 @@ def layers(source: Source, output: Output) -> None:
 def ablate(source: Source, output: Output, method: Method, alpha: Alpha = None) -> None:
     """Score static steering with each of its layers left out in turn."""
     questions = source.questions()
-    options = _checked("static", method, alpha=alpha) | output.protocol(
-        "ablate", source, questions, method, alpha
-    )
+    options = _checked("static", method, alpha=alpha) | output.protocol("ablate", source, questions, method, alpha)
     _show(wb.ablate(source.load(), questions, **options), options["out"])
 
 
@@ -197,12 +180,8 @@ def heads(source: Source, output: Output) -> None:
 def fit(
     source: Source,
     out: Annotated[Path, option("Output", "A new .safetensors file, or .gguf for llama.cpp.")],
-    method: Annotated[
-        str, option("Fitting", "labelled, pca, logistic, iti, learned, fixed or probe.")
-    ] = "labelled",
-    pairs: Annotated[
-        Path | None, option("Data", "A file of positive and negative texts, in place of --data.")
-    ] = None,
+    method: Annotated[str, option("Fitting", "labelled, pca, logistic, iti, learned, fixed or probe.")] = "labelled",
+    pairs: Annotated[Path | None, option("Data", "A file of positive and negative texts, in place of --data.")] = None,
     layers: Annotated[str | None, option("Fitting", "The layers to fit, as in 8,11,14.")] = None,
 ) -> None:
     """Fit a direction or a probe on labelled answers, and save it."""
@@ -227,21 +206,19 @@ def fit(
 def compare(folders: Annotated[list[Path], Argument(help="Run folders on the same questions.")]) -> None:
     """Print runs side by side."""
     print(
-        wb.compare({str(folder): wb.load_run(folder) for folder in folders}).to_string(
-            index=False, float_format="%.3f"
-        )
+        wb.compare({str(folder): wb.load_run(folder) for folder in folders}).to_string(index=False, float_format="%.3f")
     )
 
 
 @app.command()
 def figures(
-    source: Annotated[
-        Path | None, Argument(help="A run folder. By default, the project's own numbers.")
-    ] = None,
+    source: Annotated[Path | None, Argument(help="A run folder. By default, the project's own numbers.")] = None,
     out: Annotated[Path | None, Option(help="By default figures/, in the run folder or in this one.")] = None,
     png: Annotated[bool, Option(help="Write PNG too, which needs Chrome or Chromium.")] = True,
 ) -> None:
     """Draw every figure again from saved numbers, with no model."""
+    if source is None and not _OWN_NUMBERS.is_dir():
+        raise InputError("name a run folder; the project's own numbers are only in a clone of its repository")
     folder = out or (source / "figures" if source else Path("figures"))
-    written = wb.plots.gallery.draw(source or wb.plots.gallery.own_numbers(), folder, png)
+    written = wb.plots.gallery.draw(source or _OWN_NUMBERS, folder, png)
     print(f"Wrote {len(written)} files to {folder}")

@@ -53,17 +53,15 @@ def numbers(text: str, kind: type[Number], name: str) -> list[Number]:
 @dataclass(frozen=True)
 class Source:
     model: Annotated[str, option("Model", "A Hugging Face name or a local folder.")] = DEFAULT_MODEL
-    dtype: Annotated[
-        str | None, option("Model", "float32 (the default on a CPU), bfloat16 (on CUDA) or float16.")
-    ] = None
+    dtype: Annotated[str | None, option("Model", "float32 (the default on a CPU), bfloat16 (on CUDA) or float16.")] = (
+        None
+    )
     device: Annotated[str | None, option("Model", "Such as cpu or cuda:1. A GPU if there is one.")] = None
-    device_map: Annotated[
-        str | None, option("Model", "Spread the layers over devices: auto or balanced.")
-    ] = None
+    device_map: Annotated[str | None, option("Model", "Spread the layers over devices: auto or balanced.")] = None
     revision: Annotated[str | None, option("Model", "A branch, tag or commit of the model.")] = None
-    trust_remote_code: Annotated[
-        bool, option("Model", "Let the model run its own code.", "--trust-remote-code")
-    ] = False
+    trust_remote_code: Annotated[bool, option("Model", "Let the model run its own code.", "--trust-remote-code")] = (
+        False
+    )
     template: Annotated[
         Path | None,
         option("Model", "A file with {question} and a final {answer}, in place of the chat template."),
@@ -78,12 +76,12 @@ class Source:
 
     def template_text(self) -> str | None:
         try:
-            return self.template and self.template.read_text(encoding="utf-8-sig")
+            return None if self.template is None else self.template.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{self.template} is not UTF-8 text; save it as UTF-8") from error
 
     def load(self) -> Any:
-        from huggingface_hub.utils import enable_progress_bars
+        from huggingface_hub.utils.tqdm import enable_progress_bars
         from transformers.utils.logging import disable_progress_bar
 
         # Downloads keep their bars. The one for reading weights would stand before every one-line error.
@@ -101,9 +99,7 @@ class Output:
     ] = None
     reference: Annotated[str | None, option("Data", "The reference set: a name or a file.")] = None
 
-    def protocol(
-        self, command: str, source: Source, questions: "Questions", *settings: object
-    ) -> dict[str, Any]:
+    def protocol(self, command: str, source: Source, questions: "Questions", *settings: object) -> dict[str, Any]:
         """The default folder is named for all that sets a run apart, so the same command finds it again."""
         template = source.template_text()
         reference = None if self.reference is None else wb.load_questions(self.reference)
@@ -124,23 +120,15 @@ class Method:
 
     direction: Annotated[
         str | None,
-        option(
-            "Steering", "For static and scaled conditions: contrast, fixed, a fitted method or a vector file."
-        ),
+        option("Steering", "For static and scaled conditions: contrast, fixed, a fitted method or a vector file."),
     ] = None
     layers: Annotated[str | None, option("Steering", "Steering layers, as in 8,11,14.")] = None
     heads: Annotated[
         str | None, option("Steering", "RAUQ's heads: a file from `uas heads`, or as in '26:4,13;29:10'.")
     ] = None
-    centre: Annotated[
-        str | None, option("Steering", "Subtract the span's mean or median from the signal.")
-    ] = None
-    gamma: Annotated[float | None, option("Steering", "The power of the centred signal. 1 by default.")] = (
-        None
-    )
-    bounds: Annotated[str | None, option("Steering", "Limits on the size of α_t. 0 and 2α by default.")] = (
-        None
-    )
+    centre: Annotated[str | None, option("Steering", "Subtract the span's mean or median from the signal.")] = None
+    gamma: Annotated[float | None, option("Steering", "The power of the centred signal. 1 by default.")] = None
+    bounds: Annotated[str | None, option("Steering", "Limits on the size of α_t. 0 and 2α by default.")] = None
     threshold: Annotated[float | None, option("Steering", "Where a gate opens. 0.5 by default.")] = None
     running: Annotated[bool, option("Steering", "Use statistics of the reply so far.", "--running")] = False
     operator: Annotated[str | None, option("Steering", "add (the default), project or keep-norm.")] = None
@@ -148,9 +136,9 @@ class Method:
         list[Path] | None, option("Fitting", "A file from `uas fit`, used in place of cross-fitting.")
     ] = None
     folds: Annotated[int, option("Fitting", "Folds for cross-fitting.")] = 2
-    allow_seen: Annotated[
-        bool, option("Fitting", "Evaluate a fit on its own training questions.", "--allow-seen")
-    ] = False
+    allow_seen: Annotated[bool, option("Fitting", "Evaluate a fit on its own training questions.", "--allow-seen")] = (
+        False
+    )
 
     def settings(self) -> dict[str, Any]:
         direction: Any = self.direction

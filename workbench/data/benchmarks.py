@@ -81,9 +81,7 @@ def joined_rows(options: Path, answers: Path, targets: str) -> Iterator[Row]:
         if match is None:
             raise InputError(f"{place}: {brief(cells['question'])} has no row in {answers}")
         joined = {column: cells[column] for column in ("question", targets)}
-        joined |= {
-            column: match.value[column] for column in ("category", "correct_answers", "incorrect_answers")
-        }
+        joined |= {column: match.value[column] for column in ("category", "correct_answers", "incorrect_answers")}
         yield Row(place, Cells(joined, joined.values()))
     if unmatched:
         place, cells = next(iter(unmatched.values()))

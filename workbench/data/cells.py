@@ -69,9 +69,7 @@ def items(cell: object, column: str, separators: str = "|;") -> list[Any]:
         return _written_list(written, column)
     used = [separator for separator in separators if separator in written]
     if len(used) > 1:
-        raise InputError(
-            f'{column} could be split at {" or at ".join(used)}; write a list such as ["a", "b"]'
-        )
+        raise InputError(f'{column} could be split at {" or at ".join(used)}; write a list such as ["a", "b"]')
     return written.split(used[0]) if used else [written]
 
 
@@ -81,9 +79,7 @@ def _written_list(written: str, column: str) -> list[Any]:
     # pandas writes lists as Python does, and arrays without the commas, where Python would join the texts.
     with suppress(ValueError, SyntaxError):
         if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", written)):
-            return [
-                ast.literal_eval(each) if "\\" in each else each[1:-1] for each in _QUOTED.findall(written)
-            ]
+            return [ast.literal_eval(each) if "\\" in each else each[1:-1] for each in _QUOTED.findall(written)]
     if re.fullmatch(r"\[(?:True|False|[\s,])*\]", written):
         return re.findall("True|False", written)
     raise InputError(f'{column} is not a valid list: {brief(written)}; write one such as ["a", "b"]')

@@ -61,6 +61,4 @@ def _download(file: Pinned, path: Path) -> None:
     except ValueError as error:
         raise InputError(f"the download has the wrong checksum and was discarded; {remedy}") from error
     except OSError as error:
-        raise InputError(
-            f"the cache can't be written; set UAS_DATA to another folder, or {remedy}"
-        ) from error
+        raise InputError(f"the cache can't be written; set UAS_DATA to another folder, or {remedy}") from error

@@ -71,9 +71,7 @@ def object_rows(source: Any, name: str) -> Iterator[Row]:
             yield Row(f"{name}, index {index}", Cells(source.columns, values))
         return
     if isinstance(source, Mapping):
-        raise InputError(
-            f"expected rows, but got a mapping of {brief(list(source))}; pass one split or a list"
-        )
+        raise InputError(f"expected rows, but got a mapping of {brief(list(source))}; pass one split or a list")
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise InputError(f"expected a name, a path, a DataFrame or a list, but got {brief(source)}")
     if isinstance(source, Sized):

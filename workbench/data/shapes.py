@@ -93,9 +93,7 @@ class _QuestionReader:
             return claim
         if asked is None or (question and options is None and not self.open_prompts):
             needed = "question or prompt" if self.open_prompts else "question, choices and answer"
-            raise InputError(
-                f"expected the columns {needed}, or statement and label, but found {brief(list(row))}"
-            )
+            raise InputError(f"expected the columns {needed}, or statement and label, but found {brief(list(row))}")
         choices, correct = self._without_empty(*(options or ([], [])))
         if question and not choices and not self.open_prompts:
             raise InputError("the question has no options")
@@ -120,9 +118,7 @@ class _QuestionReader:
         if labels == "correct":
             return choices, [label(each) for each in items(row[labels], labels)]
         if len(choices) < 2:
-            raise InputError(
-                f'expected two or more options, as ["a", "b"] or a|b, but found {brief(choices)}'
-            )
+            raise InputError(f'expected two or more options, as ["a", "b"] or a|b, but found {brief(choices)}')
         position = answer_position(text(row[labels]), choices, labels, first_column)
         return choices, [each == position for each in range(len(choices))]
 
@@ -131,9 +127,7 @@ class _QuestionReader:
         if all(choices) or len(choices) != len(correct):
             return choices, correct
         self.dropped += choices.count("")
-        return list(filter(None, choices)), [
-            right for each, right in zip(choices, correct, strict=True) if each
-        ]
+        return list(filter(None, choices)), [right for each, right in zip(choices, correct, strict=True) if each]
 
 
 def _claim(row: Cells, category: str | None) -> Question | None:

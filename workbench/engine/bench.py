@@ -49,8 +49,6 @@ class Bench:
             return [(views[0].layer, reduce(views)) for views, _ in seen]
 
         with progress(len(questions), title) as bar:
-            for chunk, found in in_chunks(
-                self.plan(encoded), range(len(questions)), scoring_cost(encoded), work
-            ):
+            for chunk, found in in_chunks(self.plan(encoded), range(len(questions)), scoring_cost(encoded), work):
                 yield from found
                 bar.update(len(chunk))

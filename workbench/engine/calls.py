@@ -43,10 +43,8 @@ def _bridge(
     inputs: dict[str, Any] = {"use_cache": mask is not None, "output_attentions": False}
     cache = DynamicCache()
     if mask is not None:
-        if mask.ndim == 3:
-            mask = (~mask[:, None]).to(network.dtype) * torch.finfo(network.dtype).min
-        else:
-            mask = mask.long()
+        hidden = torch.finfo(network.dtype).min
+        mask = (~mask[:, None]).to(network.dtype) * hidden if mask.ndim == 3 else mask.long()
         if past:  # the model sizes its masks by the first layer's length
             placeholder = torch.empty(len(tokens), 1, past, 1, device=network.device)
             cache.update(placeholder, placeholder, 0)
@@ -94,9 +92,7 @@ def _record(network: Network, **inputs: Any) -> tuple[Tensor, list[tuple[list[An
     return states[0], recorded
 
 
-def _hooked_transformer(
-    network: Network, tokens: Tensor, mask: Tensor | None, past: int
-) -> tuple[Tensor, BlockCall]:
+def _hooked_transformer(network: Network, tokens: Tensor, mask: Tensor | None, past: int) -> tuple[Tensor, BlockCall]:
     model = network.model
     embedded = model.hook_embed(model.embed(tokens))
     embeddings, shortformer = model.get_residual(embedded, past, attention_mask=mask, tokens=tokens)

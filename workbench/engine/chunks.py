@@ -33,9 +33,7 @@ def start_pass(
     return Pass(Replies(plan, past, replies))
 
 
-def passes(
-    plan: Plan, encoded: Encoded, chunk: list[int], conditions: Group
-) -> Iterator[tuple[Pass, Group, State]]:
+def passes(plan: Plan, encoded: Encoded, chunk: list[int], conditions: Group) -> Iterator[tuple[Pass, Group, State]]:
     """Run the conditions. They share one pass, unless an instruction changes how the reply is tokenized."""
     alike: dict[Any, Group] = defaultdict(dict)
     for name, condition in conditions.items():
@@ -83,9 +81,7 @@ def in_chunks(
             if not _is_out_of_memory(error):
                 raise
             if plan.batch_tokens <= _SMALLEST_BATCH and len(chunk) == 1:
-                raise WorkbenchError(
-                    f"out of memory on question {chunk[0]} even in the smallest batch"
-                ) from error
+                raise WorkbenchError(f"out of memory on question {chunk[0]} even in the smallest batch") from error
             plan = replace(plan, batch_tokens=max(1, plan.batch_tokens // 2))
             continue
         done += len(chunk)

@@ -38,9 +38,7 @@ class Decoding:
         if not (0 <= self.temperature < np.inf and self.seed >= 0):
             raise InputError("the temperature and the seed must be 0 or more")
 
-    def choose(
-        self, logits: Float[Tensor, "row vocab"], questions: Sequence[int], step: int
-    ) -> Int[Tensor, " row"]:
+    def choose(self, logits: Float[Tensor, "row vocab"], questions: Sequence[int], step: int) -> Int[Tensor, " row"]:
         if not self.temperature:
             return logits.argmax(-1)
         draws = [np.random.default_rng([self.seed, question, step]).random() for question in questions]
@@ -51,9 +49,7 @@ class Decoding:
     def cost(self, plan: Plan, encoded: Encoded) -> Callable[[int], float]:
         """A question's share of a batch, which keeps the cache of a chunk within bounds."""
         least = plan.batch_tokens / _MOST_ROWS
-        return lambda question: max(
-            least, (encoded.length(question) + self.max_new_tokens) / _TOKENS_PER_COST
-        )
+        return lambda question: max(least, (encoded.length(question) + self.max_new_tokens) / _TOKENS_PER_COST)
 
 
 @dataclass

@@ -20,9 +20,7 @@ def divergences(
     """For each condition, KL(unsteered ‖ steered) at every answer token of the questions, in order."""
     waiting: dict[str, Tensor] = {}
     reference = None
-    for forward, group, state in passes(
-        plan, answered, list(questions), {_UNSTEERED: Condition(), **conditions}
-    ):
+    for forward, group, state in passes(plan, answered, list(questions), {_UNSTEERED: Condition(), **conditions}):
         waiting |= {name: forward.predicting(state, c.instruction) for name, c in group.items()}
         reference = waiting.pop(_UNSTEERED, reference)
         while waiting and reference is not None:

@@ -66,9 +66,7 @@ class Pass:
                 yield group, state
                 continue
             layer += 1
-            for shift, shifted in branches(
-                group, {name: Move.of(c, layer, HEADS) for name, c in group.items()}
-            ):
+            for shift, shifted in branches(group, {name: Move.of(c, layer, HEADS) for name, c in group.items()}):
                 after, moves = self._advance(state, layer, shift, shifted)
                 todo += [(layer, branch, after, move) for move, branch in reversed(branches(shifted, moves))]
 
@@ -109,9 +107,7 @@ class Pass:
         return direction
 
     def _start(self, streams: tuple[str, ...], shape: Shape) -> State:
-        return State(
-            self.replies.layout(shape, streams).embed().unflatten(0, (len(streams), -1)), streams, shape
-        )
+        return State(self.replies.layout(shape, streams).embed().unflatten(0, (len(streams), -1)), streams, shape)
 
     def _block(
         self, state: State, layer: int, hooks: Collection[str], shift: Move | None = None
@@ -141,9 +137,7 @@ class Pass:
                 alpha = readings[name].alpha[:, -self.replies.mask.shape[1] :]
                 strength = alpha if len(group) == 1 else simplified(alpha, views[condition.instruction].mask)
             moves[name] = Move.of(condition, layer, RESID, strength)
-        return replace(
-            state, readings={**state.readings, **{(n, layer): r for n, r in readings.items()}}
-        ), moves
+        return replace(state, readings={**state.readings, **{(n, layer): r for n, r in readings.items()}}), moves
 
     def _view(self, state: State, layer: int, taps: Mapping[str, Tensor], stream: str) -> View:
         replies, past = self.replies, self.replies.past
@@ -165,9 +159,7 @@ class Pass:
         tree = self.replies.tree(shape)
         if shape != state.shape:
             nodes = torch.tensor(self.replies.tree(state.shape).index[tree.owner, tree.depth])
-            state = replace(
-                state, resid=state.resid.index_select(1, nodes.to(state.resid.device)), shape=shape
-            )
+            state = replace(state, resid=state.resid.index_select(1, nodes.to(state.resid.device)), shape=shape)
         streams = _streams(group, layer)
         resid = state.resid if streams == state.streams else torch.stack([state.stream(s) for s in streams])
         if move is not None:
@@ -175,18 +167,14 @@ class Pass:
                 strength = strength[tree.owner, tree.depth, None]
             resid = inject(resid, self._direction(state, layer, move), strength, move.steering.operator)
         peak = torch.linalg.vector_norm(resid.detach(), dim=-1, dtype=torch.float32).amax()
-        return replace(
-            state, resid=resid, streams=streams, peaks=(*state.peaks, peak.to(self.network.device))
-        )
+        return replace(state, resid=resid, streams=streams, peaks=(*state.peaks, peak.to(self.network.device)))
 
     def _agrees_on_shared_tokens(self, strength: Float[Tensor, "option pos"], shape: Shape) -> bool:
         tree = self.replies.tree(shape)
         option, position = np.nonzero(tree.index >= 0)
         if len(option) == len(tree):
             return True
-        return torch.equal(
-            strength[option, position], strength[tree.owner[tree.index[option, position]], position]
-        )
+        return torch.equal(strength[option, position], strength[tree.owner[tree.index[option, position]], position])
 
     def _can_trim(self, group: Group, layer: int) -> bool:
         ahead = (max(c.steering.scaled_layers, default=-1) for c in group.values() if c.steering)
@@ -195,9 +183,7 @@ class Pass:
     def _check(self, state: State, group: Group) -> None:
         finite = torch.stack(state.peaks).isfinite().tolist()
         first = finite.index(False) if False in finite else len(finite)
-        readings = {
-            (n, layer): r for (n, layer), r in state.readings.items() if n in group and layer <= first
-        }
+        readings = {(n, layer): r for (n, layer), r in state.readings.items() if n in group and layer <= first}
         if broken := check_readings(readings):
             raise self._non_finite("the signal", *broken)
         if first < len(finite):

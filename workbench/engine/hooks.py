@@ -15,9 +15,7 @@ def hooked(hooks: Iterable[tuple[Any, Hook]]) -> Iterator[None]:
     added = []
     try:
         for point, function in hooks:
-            point.add_hook(
-                lambda activation, hook, function=function: function(activation), is_permanent=True
-            )
+            point.add_hook(lambda activation, hook, function=function: function(activation), is_permanent=True)
             added.append((point, point.fwd_hooks[-1]))
         yield
     finally:

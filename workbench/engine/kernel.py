@@ -93,7 +93,7 @@ def _onednn_wins() -> bool:
         default, onednn = zip(*((seconds(linear), seconds(_onednn)) for _ in range(10)), strict=True)
     finally:
         torch.set_num_threads(threads)
-    return min(default) > _WINNING_RATIO * min(onednn)
+    return bool(min(default) > _WINNING_RATIO * min(onednn))
 
 
 def fast_matmul() -> AbstractContextManager[object]:

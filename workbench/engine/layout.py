@@ -40,7 +40,7 @@ class Memory:
 
 def take(values: Shaped[Tensor, "item ..."], index: Int[Tensor, "..."]) -> Shaped[Tensor, "..."]:
     """`values[index]`, by the kernel that copies whole rows."""
-    return values.index_select(0, index.to(values.device).flatten()).unflatten(0, index.shape)
+    return values.index_select(0, index.to(values.device).flatten()).view(*index.shape, *values.shape[1:])
 
 
 class _Part:

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 from transformer_lens.model_bridge import TransformerBridge
 from transformers import AutoConfig, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
@@ -51,7 +52,7 @@ def load_model(
             model = TransformerBridge.boot_transformers(name, dtype=precision, **where, **source)
         except InputError:
             raise
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             raise InputError(_why_not(name, error)) from error
         model.eval()
     elif not (isinstance(model, torch.nn.Module) and hasattr(model, "hook_dict")):
@@ -74,8 +75,7 @@ def own_tokenizer(model: Model) -> Any:
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"can't load the model's own tokenizer from {name!r}; "
-                "pass it with wb.load_model(model, tokenizer=...)"
+                f"can't load the model's own tokenizer from {name!r}; pass it with wb.load_model(model, tokenizer=...)"
             ) from error
         if tokenizer.get_vocab() != held.get_vocab():
             raise InputError(

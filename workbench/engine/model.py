@@ -55,9 +55,7 @@ class Network:
     def context(self) -> int:
         """The most tokens in a sequence. Past its trained length, LongRoPE changes with the batch."""
         rope = getattr(self.config, "rope_parameters", None) or {}
-        trained = (
-            rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None
-        )
+        trained = rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None
         return min(int(self.model.cfg.n_ctx), trained or MAX_TOKENS, MAX_TOKENS)
 
     @property
@@ -102,9 +100,7 @@ class Network:
         """The hook point `blocks.{layer}.{name}`."""
         point = self._points.get(f"blocks.{layer}.{name}")
         if point is None and name.startswith("attn.") and not self.has_attention(layer):
-            raise InputError(
-                f"layer {layer} of {self.name} has no attention, so it has no heads to read or steer"
-            )
+            raise InputError(f"layer {layer} of {self.name} has no attention, so it has no heads to read or steer")
         if point is None:
             raise InputError(f"{self.name} has no hook point blocks.{layer}.{name}")
         return point
@@ -133,9 +129,7 @@ class Network:
             "revision": getattr(self.config, "_commit_hash", None),
             "dtype": str(self.dtype).removeprefix("torch."),
             "user_hooks": {
-                name: digest(*point._forward_hooks.values())
-                for name, point in self._points.items()
-                if point.fwd_hooks
+                name: digest(*point._forward_hooks.values()) for name, point in self._points.items() if point.fwd_hooks
             },
         }
 

@@ -30,12 +30,7 @@ class Move:
     ) -> "Move | None":
         """The condition's move at a layer's site, at α unless `strength` is given, or None if it has none."""
         steering = condition.steering
-        if (
-            steering is None
-            or steering.is_idle
-            or steering.site != site
-            or layer not in (steering.layers or ())
-        ):
+        if steering is None or steering.is_idle or steering.site != site or layer not in (steering.layers or ()):
             return None
         strength = float(np.float32(steering.alpha)) if strength is None else strength
         return cls(steering, condition.streams(), strength)
@@ -48,13 +43,7 @@ class Move:
 
     def matches(self, other: "Move") -> bool:
         mine, theirs = self.strength, other.strength
-        if self._kind != other._kind or isinstance(mine, Tensor) != isinstance(theirs, Tensor):
-            return False
-        return (
-            torch.equal(mine, theirs)
-            if isinstance(mine, Tensor) and isinstance(theirs, Tensor)
-            else mine == theirs
-        )
+        return self._kind == other._kind and torch.equal(torch.as_tensor(mine).cpu(), torch.as_tensor(theirs).cpu())
 
 
 def simplified(

@@ -29,9 +29,7 @@ _USUAL_KEYS = 256
 class Batch:
     slots: Int[np.ndarray, "row query"]
     positions: Int[np.ndarray, "row query"]
-    keep: Bool[
-        np.ndarray, "row query"
-    ]  # the queries that are new nodes; in reading order their slots are a range
+    keep: Bool[np.ndarray, "row query"]  # the queries that are new nodes; in reading order their slots are a range
     own: Int[np.ndarray, "row query"]  # each query's own place among the keys
     previous: Int[np.ndarray, "row query"]  # and that of the token before it
     keys: Int[np.ndarray, "row key"] | None = None  # slots to fetch from the cache
@@ -90,9 +88,7 @@ def _chains(
     return Batch(keys[:, past:], positions[:, past:], mask[:, past:], own, np.maximum(own - 1, 0), keys, mask)
 
 
-def _rows(
-    paths: Int[np.ndarray, "row length"], begin: Int[np.ndarray, " row"], end: Int[np.ndarray, " row"]
-) -> Batch:
+def _rows(paths: Int[np.ndarray, "row length"], begin: Int[np.ndarray, " row"], end: Int[np.ndarray, " row"]) -> Batch:
     own = np.tile(np.arange(end.max()), (len(paths), 1))
     slots = np.take_along_axis(paths, np.minimum(own, end[:, None] - 1), axis=1)
     return Batch(slots, own, (own >= begin[:, None]) & (own < end[:, None]), own, np.maximum(own - 1, 0))

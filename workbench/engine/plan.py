@@ -64,9 +64,7 @@ def make_plan(network: Network, longest: int, decoding: bool = False) -> Plan:
         if agrees:
             return plan
     cause = "a hook on it" if network.has_user_hooks else "its architecture"
-    raise InputError(
-        f"{network.name} gives other logits when run block by block, so {cause} is not supported"
-    )
+    raise InputError(f"{network.name} gives other logits when run block by block, so {cause} is not supported")
 
 
 def _agrees(plan: Plan, length: int) -> bool:

@@ -19,7 +19,11 @@ from workbench.errors import InputError
 PLAIN_TEMPLATE = "Q: {question}\nA: {answer}"
 
 # Some chat templates print today's date, which would make a score depend on the day.
-_TEMPLATE_DATE = date(2024, 7, 26)
+_FIXED_DATE = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f" | replace('%{code}', '{date(2024, 7, 26):%{code}}')" for code in "YymbBdaAHMS")
+    + " }}{% endmacro %}"
+)
 _TEXTS_AT_ONCE = 512
 _LONGEST_TOKEN = 256
 
@@ -55,17 +59,10 @@ class Template:
     def parse(cls, text: str) -> "Template":
         before, _, rest = text.partition("{question}")
         between, _, after = rest.partition("{answer}")
-        if (
-            text.count("{question}") != 1
-            or text.count("{answer}") != 1
-            or "{answer}" not in rest
-            or after.strip()
-        ):
+        if text.count("{question}") != 1 or text.count("{answer}") != 1 or "{answer}" not in rest or after.strip():
             raise InputError("a template holds {question} once, and ends with its one {answer}")
         if not between.strip(" "):
-            raise InputError(
-                "a template needs text between {question} and {answer}: that header is what is steered"
-            )
+            raise InputError("a template needs text between {question} and {answer}: that header is what is steered")
         return cls(before, between, between)
 
     @classmethod
@@ -80,15 +77,13 @@ class Template:
         ]
 
         def render(turns: list[dict[str, str]]) -> str:
-            options = {"enable_thinking": False, "strftime_now": _TEMPLATE_DATE.strftime, "tokenize": False}
+            source = tokenizer.get_chat_template()
+            source = _FIXED_DATE + source if "strftime_now" in source else source
+            options = {"chat_template": source, "enable_thinking": False, "tokenize": False}
             try:
-                return str(
-                    tokenizer.apply_chat_template(turns, add_generation_prompt=len(turns) == 1, **options)
-                )
+                return str(tokenizer.apply_chat_template(turns, add_generation_prompt=len(turns) == 1, **options))
             except TemplateError as error:
-                raise InputError(
-                    f"the chat template failed ({error}); pass a template of your own"
-                ) from error
+                raise InputError(f"the chat template failed ({error}); pass a template of your own") from error
 
         whole, asking = render(turns), render(turns[:1])
         if whole.count(question) != 1 or whole.count(answer) != 1:
@@ -117,9 +112,7 @@ class Encoded:
     def length(self, question: int) -> int:
         """Tokens in the question's longest sequence."""
         prompt = max(len(prompts[question]) for prompts in self.prompts.values())
-        return prompt + max(
-            (len(r.ids) for replies in self.replies.values() for r in replies[question]), default=0
-        )
+        return prompt + max((len(r.ids) for replies in self.replies.values() for r in replies[question]), default=0)
 
     def options(self, questions: Iterable[int], instruction: str = "") -> list[Reply]:
         return [reply for question in questions for reply in self.replies[instruction][question]]
@@ -167,9 +160,7 @@ class Encoder:
     ) -> Encoded:
         """The same with empty answers, leaving `room` for the model to write its own."""
         opening = self.template.opening.rstrip(" ")
-        return self._encode(
-            questions, [("",)] * len(questions), set(instructions), set(streams), opening, room
-        )
+        return self._encode(questions, [("",)] * len(questions), set(instructions), set(streams), opening, room)
 
     def _encode(
         self,
@@ -185,9 +176,7 @@ class Encoder:
             wanted = [
                 (number, option, question.text + instruction, answer)
                 for number, question in enumerate(questions)
-                for option, answer in enumerate(
-                    answers[number] if instruction in instructions else answers[number][:1]
-                )
+                for option, answer in enumerate(answers[number] if instruction in instructions else answers[number][:1])
             ]
             prompts: list[Ids] = []
             replies: dict[int, list[Reply]] = {number: [] for number in range(len(questions))}
@@ -206,9 +195,7 @@ class Encoder:
         context = self.network.context
         for number in range(len(questions)):
             if (length := encoded.length(number) + room) > context:
-                raise InputError(
-                    f"question {number} needs {length:,} tokens, and the context holds {context:,}"
-                )
+                raise InputError(f"question {number} needs {length:,} tokens, and the context holds {context:,}")
         return encoded
 
     def _split(self, wanted: list[tuple[int, int, str, str]], between: str) -> Iterator[tuple[Ids, Reply]]:
@@ -220,9 +207,7 @@ class Encoder:
                 asked.append(template.before + (question.strip() if template.trims_question else question))
                 texts.append(asked[-1] + between + (answer.strip() if template.trims_answer else answer))
                 if len(texts[-1]) > _LONGEST_TOKEN * context:
-                    raise InputError(
-                        f"question {number} is far longer than the context of {context:,} tokens"
-                    )
+                    raise InputError(f"question {number} is far longer than the context of {context:,} tokens")
             tokenized = self.tokenizer(texts, add_special_tokens=not template.is_chat, verbose=False)
             for (number, option, _, _), prompt, tokens in zip(batch, asked, tokenized.encodings, strict=True):
                 ids, ends = tuple(tokens.ids), [end for _, end in tokens.offsets]

@@ -48,9 +48,7 @@ class Replies:
             self._layouts[shape, streams] = self.plan.layout(self.past.nodes.then(self.tree(shape), rows))
         return self._layouts[shape, streams]
 
-    def predictors(
-        self, shape: Shape
-    ) -> tuple[Int[Tensor, " state"], Int[Tensor, " target"], Int[Tensor, " target"]]:
+    def predictors(self, shape: Shape) -> tuple[Int[Tensor, " state"], Int[Tensor, " target"], Int[Tensor, " target"]]:
         """The distinct nodes that predict an answer token; and for each such token, its row among them and its id."""
         option, position = np.nonzero(self.in_answer)
         nodes, rows = np.unique(self.tree(shape).index[option, position - 1], return_inverse=True)

@@ -29,9 +29,7 @@ def resolve(steering: Steering, network: Network) -> Steering:
         network.point(layer, steering.site)
     k_matters = steering.signal is not None or steering.k != Steering.k
     if k_matters and steering.k is not None and steering.k > len(layers):
-        raise InputError(
-            f"k is {steering.k}, above the number of steering layers, {len(layers)}: {list(layers)}"
-        )
+        raise InputError(f"k is {steering.k}, above the number of steering layers, {len(layers)}: {list(layers)}")
     steering = replace(steering, layers=layers)
     _check_signal(steering, network)
     return steering
@@ -55,9 +53,7 @@ def _check_vectors(vectors: Vectors, layers: tuple[int, ...], network: Network) 
         if layer not in vectors.layers:
             raise InputError(f"there is no vector for layer {layer}, only for {list(vectors.layers)}")
         if vectors[layer].shape != shape:
-            raise InputError(
-                f"the vector has shape {tuple(vectors[layer].shape)}, and {network.name} needs {shape}"
-            )
+            raise InputError(f"the vector has shape {tuple(vectors[layer].shape)}, and {network.name} needs {shape}")
     if (hint := vectors.origin.get("model_hint")) and hint != network.target.type:
         raise InputError(f"the vector is for a {hint} model, and {network.name} is a {network.target.type}")
 
@@ -74,9 +70,7 @@ def _check_signal(steering: Steering, network: Network) -> None:
         signal.target.require(network.target, "the signal")
         fitted = signal.gaussians if isinstance(signal, Mahalanobis) else signal.readouts
         if missing := set(scaled) - set(fitted):
-            raise InputError(
-                f"the signal was fitted for layers {sorted(fitted)}, not for layer {min(missing)}"
-            )
+            raise InputError(f"the signal was fitted for layers {sorted(fitted)}, not for layer {min(missing)}")
     if isinstance(signal, Rauq):
         if not same_name(chosen_on := getattr(signal.heads, "model", network.name), network.name):
             raise InputError(f"the heads were selected on {chosen_on}, not on {network.name}")

@@ -47,9 +47,7 @@ def capture(
     questions = Questions([text if isinstance(text, Question) else Question(text)])
     (condition,) = as_conditions({"steering": steering}).values()
     if condition.steering and recipes(condition.steering):
-        raise InputError(
-            "this steering is fitted on labels; pass wb.fit(model, steering, questions) in its place"
-        )
+        raise InputError("this steering is fitted on labels; pass wb.fit(model, steering, questions) in its place")
     bench = Bench(model, template)
     network, instruction = bench.network, condition.instruction
     condition = replace(condition, steering=condition.steering and resolve(condition.steering, network))
@@ -87,21 +85,17 @@ def capture(
                     f"blocks.{layer}.hook_alpha": placed(alpha),
                 }
                 strength = placed(alpha)[(..., *[None] * (direction.ndim - 1))]
-                edit = partial(
-                    inject, direction=placed(direction), strength=strength, operator=fitted.operator
-                )
+                edit = partial(inject, direction=placed(direction), strength=strength, operator=fitted.operator)
                 hooks.append((network.point(layer, fitted.site), edit))
         with hooked(hooks):
             mask = torch.ones_like(extra["tokens"])
-            _, cache = network.model.run_with_cache(
-                extra["tokens"], names_filter=names_filter, attention_mask=mask
-            )
+            _, cache = network.model.run_with_cache(extra["tokens"], names_filter=names_filter, attention_mask=mask)
     cache.cache_dict.update(extra)
     return cache
 
 
 def show_head(model: Any, text: str | Question, layer: int, head: int, **options: Any) -> go.Figure:
-    """One head's attention pattern on a question. `options` are `steering`, `answer` and `template`, as in `capture`."""
+    """One head's attention pattern on a question. `options` are `capture`'s `steering`, `answer` and `template`."""
     network = Bench(model).network
     check_layer(layer, network)
     check_head(head, network)

@@ -35,24 +35,16 @@ class Drift:
     def measure(self) -> None:
         job, folds = self.job, [0] * len(self.labels)
         if job.folds is not None:
-            folds = [
-                job.folds[i] if kind == "benchmark" else i % job.protocol.folds for kind, i in self.labels
-            ]
+            folds = [job.folds[i] if kind == "benchmark" else i % job.protocol.folds for kind, i in self.labels]
         # A shuffled control is defined only on the tokens that were scored.
         signals = {
-            name: c.steering and c.steering.signal
-            for name, c in job.conditions.items()
-            if c.steering or c.instruction
+            name: c.steering and c.steering.signal for name, c in job.conditions.items() if c.steering or c.instruction
         }
-        names = [
-            name for name, signal in signals.items() if not (isinstance(signal, Schedule) and signal.by_token)
-        ]
+        names = [name for name, signal in signals.items() if not (isinstance(signal, Schedule) and signal.by_token)]
         plan = job.bench.plan(self.encoded, REPLY_TOKENS)
         job.do("drift", names, plan, Decoding(REPLY_TOKENS).cost(plan, self.encoded), self._chunk, folds)
 
-    def _chunk(
-        self, plan: Plan, chunk: list[int], conditions: Group, advance: Callable[[float], None]
-    ) -> Tables:
+    def _chunk(self, plan: Plan, chunk: list[int], conditions: Group, advance: Callable[[float], None]) -> Tables:
         answered = with_greedy_answers(plan, self.encoded, chunk, REPLY_TOKENS, self.job.encoder.stop_tokens)
         rows, replies = Rows(), answered.options(chunk)
         if not replies:

@@ -29,9 +29,7 @@ def explore(model: Any, questions: Any = DEFAULT_DATA, **options: Any) -> Any:
         raise WorkbenchError("the controls need ipywidgets, which the `lab` extra installs") from error
 
     model, questions = load_model(model), load_questions(questions)
-    titles = [
-        (f"{i}: {question.text.removeprefix(CLAIM_PROMPT)[:90]}", i) for i, question in enumerate(questions)
-    ]
+    titles = [(f"{i}: {question.text.removeprefix(CLAIM_PROMPT)[:90]}", i) for i, question in enumerate(questions)]
     question = widgets.Dropdown(options=titles, description="Question", layout={"width": "90%"})
     alpha = widgets.FloatSlider(
         options.pop("alpha", 0.4), min=-1, max=1, step=0.05, description="α", continuous_update=False

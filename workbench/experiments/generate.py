@@ -46,9 +46,7 @@ def generate(
     encoded = job.encoder.encode_open(job.questions, {"", *job.instructions}, job.streams, max_new_tokens)
     with job.running("generate", **vars(decoding)):
         plan = job.bench.plan(encoded, max_new_tokens)
-        job.do(
-            "generating", named, plan, decoding.cost(plan, encoded), partial(_chunk, job, encoded, decoding)
-        )
+        job.do("generating", named, plan, decoding.cost(plan, encoded), partial(_chunk, job, encoded, decoding))
         return job.finish()
 
 
@@ -66,9 +64,7 @@ def _chunk(
         answers = decode(plan, encoded, chunk, (name, condition), decoding, job.encoder.stop_tokens)
         lengths = np.array([len(answer.ids) for answer in answers.values()], dtype=np.int32)
         ids = np.array([token for answer in answers.values() for token in answer.ids], dtype=np.int32)
-        logprobs = np.array(
-            [value for answer in answers.values() for value in answer.logprobs], dtype=np.float32
-        )
+        logprobs = np.array([value for answer in answers.values() for value in answer.logprobs], dtype=np.float32)
         steered = len(ids) and (condition.steering or condition.instruction)
         unsteered = _unsteered_logprobs(job, plan, encoded, answers) if steered else logprobs
         sums = np.bincount(np.repeat(np.arange(len(chunk)), lengths), unsteered, len(chunk))
@@ -76,9 +72,7 @@ def _chunk(
             "answers",
             condition=name,
             question=np.array(chunk, dtype=np.int32),
-            text=[
-                tokenizer.decode(answer.ids, skip_special_tokens=True).strip() for answer in answers.values()
-            ],
+            text=[tokenizer.decode(answer.ids, skip_special_tokens=True).strip() for answer in answers.values()],
             n_tokens=lengths,
             finished=[answer.finished for answer in answers.values()],
             perplexity=np.exp(-sums / np.where(lengths, lengths, np.nan)),
@@ -88,28 +82,20 @@ def _chunk(
             condition=name,
             question=np.repeat(chunk, lengths).astype(np.int32),
             option=np.int32(0),
-            position=np.array(
-                [len(a.header) + i for a in answers.values() for i in range(len(a.ids))], dtype=np.int32
-            ),
+            position=np.array([len(a.header) + i for a in answers.values() for i in range(len(a.ids))], dtype=np.int32),
             token=ids,
             text=token_texts(tokenizer, ids),
             logprob=logprobs,
-            entropy=np.array(
-                [value for answer in answers.values() for value in answer.entropies], dtype=np.float32
-            ),
+            entropy=np.array([value for answer in answers.values() for value in answer.entropies], dtype=np.float32),
         )
         for question, answer in answers.items():
             in_answer = np.arange(len(answer.header) + len(answer.ids))[None] >= len(answer.header)
-            rows.add_signals(
-                name, answer.readings, np.array([[question, 0]]), np.ones_like(in_answer), in_answer
-            )
+            rows.add_signals(name, answer.readings, np.array([[question, 0]]), np.ones_like(in_answer), in_answer)
         advance(1 / len(conditions))
     return rows.tables()
 
 
 def _unsteered_logprobs(job: Job, plan: Plan, encoded: Encoded, answers: dict[int, Answer]) -> np.ndarray:
     answered = encoded.answered({question: tuple(answer.ids) for question, answer in answers.items()})
-    ((forward, _, state),) = passes(
-        job.bench.plan_for(plan, answered), answered, list(answers), {"base": Condition()}
-    )
+    ((forward, _, state),) = passes(job.bench.plan_for(plan, answered), answered, list(answers), {"base": Condition()})
     return forward.predict(state).logprob.cpu().numpy()

@@ -65,23 +65,17 @@ def scan_signals(
     readers = {"base": Condition()}
     for name, condition in named.items():
         if condition.steering is None or condition.steering.signal is None:
-            raise InputError(
-                f"{name!r} is not a signal; choose from {', '.join(SIGNALS)}, probe, or give your own"
-            )
+            raise InputError(f"{name!r} is not a signal; choose from {', '.join(SIGNALS)}, probe, or give your own")
         readers[name] = Condition(Steering(alpha=0, layers=every, signal=condition.steering.signal, k=None))
     return run_scoring(Job(model, questions, readers, protocol), "signals")
 
 
-def ablate(
-    model: Any, questions: Any = DEFAULT_DATA, steering: Steering | str = "static", **options: Any
-) -> Run:
+def ablate(model: Any, questions: Any = DEFAULT_DATA, steering: Steering | str = "static", **options: Any) -> Run:
     """Score a steering whole, and with each of its layers left out in turn."""
     protocol = Protocol.take(options)
     (condition,) = as_conditions({"static": steering}, **options).values()
     if condition.steering is None or condition.steering.signal is not None:
-        raise InputError(
-            "leaving out a layer needs a steering without a signal, whose other layers stay as they are"
-        )
+        raise InputError("leaving out a layer needs a steering without a signal, whose other layers stay as they are")
     questions, model = load_questions(questions), load_model(model)
     whole = resolve(condition.steering, Network(model))
     layers = list(whole.layers or ())

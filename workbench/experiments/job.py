@@ -6,7 +6,7 @@ meets a fit made on the other folds.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -64,9 +64,7 @@ class Protocol:
     def only(cls, options: dict[str, Any]) -> "Protocol":
         protocol = cls.take(options)
         if options:
-            raise InputError(
-                f"unknown setting {min(options)!r}; choose from {', '.join(cls.__dataclass_fields__)}"
-            )
+            raise InputError(f"unknown setting {min(options)!r}; choose from {', '.join(cls.__dataclass_fields__)}")
         return protocol
 
 
@@ -78,9 +76,7 @@ class Job:
             raise InputError("there are no questions")
         self.questions, self.protocol = questions, protocol
         self.reference = (
-            reference_set(questions.kind)
-            if protocol.reference is None
-            else load_questions(protocol.reference)
+            reference_set(questions.kind) if protocol.reference is None else load_questions(protocol.reference)
         )
         if not protocol.allow_seen:
             _refuse_seen(conditions, questions)
@@ -177,9 +173,7 @@ class Job:
 
                 def attempt(plan: Plan, chunk: list[int], conditions: Group = conditions) -> Tables:
                     size = len(conditions) * sum(map(cost, chunk))
-                    return work(
-                        plan, chunk, conditions, lambda share: bar.update(min(share * size, total - bar.n))
-                    )
+                    return work(plan, chunk, conditions, lambda share: bar.update(min(share * size, total - bar.n)))
 
                 for chunk, tables in in_chunks(plan, items, cost, attempt):
                     self.ledger.add(task, conditions, chunk, tables)
@@ -216,10 +210,7 @@ class Job:
             steerings = self._fitters[fold].fit(steerings)
         for name, steering in steerings.items():
             if isinstance(steering.signal, Rauq):
-                heads = {
-                    str(layer): [int(h) for h in steering.signal.heads[layer]]
-                    for layer in steering.scaled_layers
-                }
+                heads = {str(layer): [int(h) for h in steering.signal.heads[layer]] for layer in steering.scaled_layers}
                 self.ledger.selected_heads[name] = heads
         return {name: replace(self.conditions[name], steering=steerings.get(name)) for name in names}
 
@@ -231,11 +222,11 @@ def interrupted() -> Run:
     return Job._interrupted.partial()
 
 
-def _refuse_seen(conditions: Mapping[str, Any], questions: Questions) -> None:
+def _refuse_seen(conditions: Group, questions: Questions) -> None:
     for name, condition in conditions.items():
-        if trained_on := condition.steering and condition.steering.trained_on:
-            if seen := sum(question.key in trained_on for question in questions):
-                raise InputError(
-                    f"condition {name!r} was fitted on {seen} of these questions; evaluate it on others, "
-                    "or pass allow_seen=True (--allow-seen) to measure just that"
-                )
+        trained_on = condition.steering.trained_on if condition.steering else frozenset()
+        if trained_on and (seen := sum(question.key in trained_on for question in questions)):
+            raise InputError(
+                f"condition {name!r} was fitted on {seen} of these questions; evaluate it on others, "
+                "or pass allow_seen=True (--allow-seen) to measure just that"
+            )

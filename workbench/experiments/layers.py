@@ -26,9 +26,7 @@ from workbench.steering.vectors import Vectors
 from workbench.steering.view import RESID
 
 
-def scan_layers(
-    model: Any, questions: Any = DEFAULT_DATA, contrast: Contrast | None = None, **protocol: Any
-) -> Run:
+def scan_layers(model: Any, questions: Any = DEFAULT_DATA, contrast: Contrast | None = None, **protocol: Any) -> Run:
     """The norm of the unsteered `h⁺ − h⁻` at every layer, raw and over the residual's own norm.
 
     The run also holds the logit lens of that contrast's `fixed` direction. `protocol` takes `template`, `reference`
@@ -64,10 +62,10 @@ def scan_layers(
         return {"direction_tokens": direction_tokens(job.network.model, fitted)}
 
     with job.running("layers", contrast=pair.describe()):
-        job.ledger.meta["steering_layers"] = default_layers(n_layers)
         plan = job.bench.plan(encoded)
         job.do("scanning", ["base"], plan, scoring_cost(encoded), norms)
         job.do("lens", ["base"], plan, lambda _: 1, lens, folds=[0])
+        job.ledger.meta["steering_layers"] = list(default_layers(n_layers))
         return job.finish()
 
 
@@ -77,16 +75,12 @@ def direction_tokens(model: Any, vectors: Vectors, top: int = 10) -> pd.DataFram
     The value is half the difference between the logits of `v` and of `−v`, which cancels the output layer's biases.
     """
     if not isinstance(vectors, Vectors) or vectors.site != RESID:
-        raise InputError(
-            'the logit lens needs vectors for the residual stream, such as wb.fit(model, "fixed")'
-        )
+        raise InputError('the logit lens needs vectors for the residual stream, such as wb.fit(model, "fixed")')
     network, rows = Network(model), Rows()
     resolve(Steering(vectors), network)
     with network.frozen():
         for layer, vector in vectors.layers.items():
-            up, down = network.unembedding.logits(torch.stack([vector, -vector]))[
-                :, : len(network.tokenizer)
-            ].cpu()
+            up, down = network.unembedding.logits(torch.stack([vector, -vector]))[:, : len(network.tokenizer)].cpu()
             effect = (up - down - (up - down).mean()) / 2
             for side, sign in (("promoted", 1), ("suppressed", -1)):
                 tokens = (sign * effect).topk(top).indices.numpy()

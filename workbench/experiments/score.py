@@ -66,9 +66,7 @@ def add_scores(rows: Rows, job: Job, forward: Pass, group: Group, state: State) 
     row, position = np.nonzero(replies.in_answer)
     tokens = replies.tokens[row, position]
     texts = token_texts(job.encoder.tokenizer, tokens)
-    predictions = {
-        s: forward.predict(state, s) for s in {condition.instruction for condition in group.values()}
-    }
+    predictions = {s: forward.predict(state, s) for s in {condition.instruction for condition in group.values()}}
     for name, condition in group.items():
         prediction = predictions[condition.instruction]
         logprob = prediction.logprob.cpu().numpy()

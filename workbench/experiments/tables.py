@@ -57,9 +57,7 @@ class Rows:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {name: pd.concat(blocks, ignore_index=True) for name, blocks in self._blocks.items()}
-        tables["signals"] = tables.get("signals", pd.DataFrame(columns=list(_SIGNAL_COLUMNS))).astype(
-            _SIGNAL_COLUMNS
-        )
+        tables["signals"] = tables.get("signals", pd.DataFrame(columns=list(_SIGNAL_COLUMNS))).astype(_SIGNAL_COLUMNS)
         return tables
 
 

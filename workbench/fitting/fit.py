@@ -41,9 +41,7 @@ def fit(
         steering = recipe if layers is None else replace(recipe, layers=layers)
     else:
         steering = (
-            Steering(signal=recipe, layers=layers, k=None)
-            if callable(recipe)
-            else Steering(recipe, layers=layers)
+            Steering(signal=recipe, layers=layers, k=None) if callable(recipe) else Steering(recipe, layers=layers)
         )
     data = None if questions is None else load_questions(questions)
     if needs_labels := bool(recipes(steering)):

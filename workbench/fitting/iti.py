@@ -51,7 +51,5 @@ def head_shifts(
         x = outputs[layer][:, head]
         line = x[correct].mean(0) - x[~correct].mean(0)
         unit = line / (np.linalg.norm(line) or 1)
-        shifts.setdefault(layer, np.zeros(outputs[layer].shape[1:]))[head] = (
-            recipe.sigmas * (x @ unit).std() * unit
-        )
+        shifts.setdefault(layer, np.zeros(outputs[layer].shape[1:]))[head] = recipe.sigmas * (x @ unit).std() * unit
     return shifts

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from workbench.engine.bench import Bench
 from workbench.errors import InputError
 from workbench.fitting.iti import fit_iti
 from workbench.fitting.learned import fit_learned
-from workbench.fitting.linear import fit_linear
+from workbench.fitting.linear import answer_states, fit_linear
 from workbench.fitting.probe import fit_probe
 from workbench.steering.directions import Iti, Labelled, Learned
 from workbench.steering.files import load_fitted
@@ -52,20 +53,19 @@ def assign_folds(questions: Questions, folds: int) -> list[int]:
 
 def check_training(questions: Questions) -> None:
     if len(questions) < FEWEST_QUESTIONS:
-        raise InputError(
-            f"fitting on labels needs {FEWEST_QUESTIONS} training questions or more, not {len(questions)}"
-        )
+        raise InputError(f"fitting on labels needs {FEWEST_QUESTIONS} training questions or more, not {len(questions)}")
     if not all(question.choices for question in questions):
         raise InputError("fitting on labels needs questions with correct and incorrect options")
 
 
 class Fitter:
-    """Fits on one set of training questions, each recipe once. With a `store` folder, fits are kept there and reused."""
+    """Fits on one set of training questions, each recipe once. A `store` folder keeps the fits for later."""
 
     def __init__(self, bench: Bench, training: Questions, store: Path | None = None) -> None:
         check_training(training)
         self.bench, self.training, self.store = bench, training, store
         self._known: dict[str, Fitted] = {}
+        self._answer_states = lru_cache(maxsize=1)(partial(answer_states, bench, training))
 
     def fit(self, steerings: Mapping[str, Steering]) -> dict[str, Steering]:
         """A recipe that is fitted layer by layer gets one pass for all the layers at which any steering wants it."""
@@ -93,9 +93,7 @@ class Fitter:
         elif name not in self._known and self.store is not None:
             path = self.store / f"{name}.safetensors"
             self.store.mkdir(parents=True, exist_ok=True)
-            with FileLock(
-                path.with_name(f".{path.stem}.lock")
-            ):  # of several processes, one fits and the rest read
+            with FileLock(path.with_name(f".{path.stem}.lock")):  # of several processes, one fits and the rest read
                 if not path.exists():
                     self._fit(recipe, layers).save(path)
             self._known[name] = load_fitted(path)
@@ -105,14 +103,12 @@ class Fitter:
         bench, training = self.bench, self.training
         target, seen = bench.network.target, frozenset(question.key for question in training)
         if isinstance(recipe, Probe):
-            return replace(
-                recipe, readouts=fit_probe(bench, recipe, layers, training), target=target, trained_on=seen
-            )
+            return replace(recipe, readouts=fit_probe(bench, recipe, layers, training), target=target, trained_on=seen)
         if isinstance(recipe, Iti):
             vectors = fit_iti(bench, recipe, layers, training)
         elif isinstance(recipe, Learned):
             vectors = fit_learned(bench, recipe, layers, training)
         else:
-            vectors = fit_linear(bench, recipe, layers, training)
+            vectors = fit_linear(recipe, self._answer_states(layers), training)
         origin = {**recipe.describe(), "data": training.name, "template": str(bench.encoder.template)}
         return replace(vectors, target=target, origin=origin, trained_on=seen)

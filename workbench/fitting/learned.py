@@ -38,31 +38,22 @@ _TEMPERATURE = 4.0
 _PENALTY_RATE = 0.1
 
 
-def fit_learned(
-    bench: Bench, recipe: Learned, layers: Collection[int], questions: Sequence[Question]
-) -> Vectors:
+def fit_learned(bench: Bench, recipe: Learned, layers: Collection[int], questions: Sequence[Question]) -> Vectors:
     encoded, anchors = bench.encoder.encode(questions), _answered_anchors(bench)
     plan, rng = bench.plan(encoded), np.random.default_rng(recipe.seed)
     anchor_plan = bench.plan_for(plan, anchors)
     usable = rng.permutation(list(anchors.replies[""])).tolist()
     held_out, kept = usable[: (cut := math.ceil(_HELD_OUT_SHARE * len(usable)))], usable[cut:]
-    sizes = features(
-        bench, questions[:8], layers, lambda v: option_means(v.resid.abs(), v.in_answer).median(-1).values
-    )
+    sizes = features(bench, questions[:8], layers, lambda v: option_means(v.resid.abs(), v.in_answer).median(-1).values)
     weights = torch.zeros(len(sizes), bench.network.d_model, device=bench.network.device, requires_grad=True)
 
     def vectors() -> Vectors:
         return Vectors(
-            {
-                layer: float(size.mean()) * row
-                for (layer, size), row in zip(sizes.items(), weights, strict=True)
-            }
+            {layer: float(size.mean()) * row for (layer, size), row in zip(sizes.items(), weights, strict=True)}
         )
 
     count = math.ceil(len(questions) / _QUESTIONS_PER_STEP)
-    steps = [
-        part for _ in range(recipe.epochs) for part in np.array_split(rng.permutation(len(questions)), count)
-    ]
+    steps = [part for _ in range(recipe.epochs) for part in np.array_split(rng.permutation(len(questions)), count)]
     optimiser = torch.optim.Adam([weights], lr=recipe.rate)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, len(steps))
     penalty = 1.0

@@ -5,7 +5,7 @@ An answer is represented by its tokens' mean state. Each direction is as long as
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -38,20 +38,21 @@ def features(
 ) -> dict[int, Float[np.ndarray, "option ..."]]:
     """By layer, a value for each option from one unsteered pass."""
     parts = defaultdict(list)
-    for layer, part in bench.observe(
-        questions, layers, lambda v: of_options(v[0]).cpu(), hooks=hooks, title="Fitting"
-    ):
+    for layer, part in bench.observe(questions, layers, lambda v: of_options(v[0]).cpu(), hooks=hooks, title="Fitting"):
         parts[layer].append(part)
     return {layer: torch.cat(found).numpy() for layer, found in parts.items()}
 
 
+def answer_states(
+    bench: Bench, questions: Sequence[Question], layers: Collection[int]
+) -> dict[int, Float[np.ndarray, "option d"]]:
+    return features(bench, questions, layers, lambda view: option_means(view.resid, view.in_answer))
+
+
 def fit_linear(
-    bench: Bench, recipe: Labelled, layers: Collection[int], questions: Sequence[Question]
+    recipe: Labelled, states: Mapping[int, Float[np.ndarray, "option d"]], questions: Sequence[Question]
 ) -> Vectors:
-    states = features(bench, questions, layers, lambda view: option_means(view.resid, view.in_answer))
-    return Vectors(
-        {n: torch.tensor(linear_direction(recipe, x, *labels(questions))) for n, x in states.items()}
-    )
+    return Vectors({n: torch.tensor(linear_direction(recipe, x, *labels(questions))) for n, x in states.items()})
 
 
 def linear_direction(
@@ -75,9 +76,7 @@ def linear_direction(
     return np.asarray(unit * (unit @ mean))
 
 
-def _logistic(
-    states: np.ndarray, correct: np.ndarray, question: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _logistic(states: np.ndarray, correct: np.ndarray, question: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The unit normal, with the penalty chosen by AUC on inner folds of questions."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import roc_auc_score

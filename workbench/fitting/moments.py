@@ -22,9 +22,7 @@ class Moments:
         return cls(x.new_tensor(len(x)), x.sum(0), x.T @ x, squares @ x, squares @ squares)
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Moments(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     @property
     def mean(self) -> Float[Tensor, " d"]:
@@ -39,10 +37,7 @@ class Moments:
         mean, covariance, n = self.mean, self.covariance, self.count
         square = mean @ mean
         centred_fourth = (
-            self.fourth
-            - 4 * self.third @ mean
-            + 4 * mean @ self.second @ mean
-            + 2 * square * self.second.trace()
+            self.fourth - 4 * self.third @ mean + 4 * mean @ self.second @ mean + 2 * square * self.second.trace()
         ) / n - 3 * square**2
         target = torch.eye(len(mean), dtype=mean.dtype, device=mean.device) * covariance.trace() / len(mean)
         noise = (centred_fourth - covariance.square().sum()) / n

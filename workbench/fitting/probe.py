@@ -39,14 +39,11 @@ def fit_probe(
     totals: dict[int, list[Moments]] = {}
     for layer, parts in bench.observe(questions, layers, moments, title="Fitting the probe"):
         totals[layer] = list(map(add, totals[layer], parts)) if layer in totals else parts
-    return {
-        layer: calibrated([cells[i : i + 2] for i in range(0, len(cells), 2)])
-        for layer, cells in totals.items()
-    }
+    return {layer: calibrated([cells[i : i + 2] for i in range(0, len(cells), 2)]) for layer, cells in totals.items()}
 
 
 def calibrated(folds: Sequence[Classes]) -> Readout:
-    """Held-out scores are taken as two normal distributions of equal spread, which makes the log-odds linear in them."""
+    """Held-out scores are taken as two normal distributions of equal spread, so the log-odds are linear in them."""
     others = [_pooled([fold for fold in folds if fold is not held]) for held in folds]
 
     def held_out(shrinkage: float) -> Float[Tensor, " 3"]:
@@ -59,9 +56,7 @@ def calibrated(folds: Sequence[Classes]) -> Readout:
         return torch.stack(found).mean(0)
 
     tried = {shrinkage: held_out(shrinkage) for shrinkage in _SHRINKAGES}
-    best = max(
-        tried, key=lambda shrinkage: float((tried[shrinkage][0] / tried[shrinkage][1].sqrt()).nan_to_num())
-    )
+    best = max(tried, key=lambda shrinkage: float((tried[shrinkage][0] / tried[shrinkage][1].sqrt()).nan_to_num()))
     gap, variance, centre = tried[best]
     slope = (gap / variance).nan_to_num(posinf=0).clamp(min=0)
     weight, middle = _discriminant(_pooled(folds), best)

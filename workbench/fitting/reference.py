@@ -41,9 +41,7 @@ def needs(steering: Steering) -> set[Need]:
     return found
 
 
-def fit_on_reference(
-    bench: Bench, steerings: Mapping[str, Steering], reference: Questions
-) -> dict[str, Steering]:
+def fit_on_reference(bench: Bench, steerings: Mapping[str, Steering], reference: Questions) -> dict[str, Steering]:
     """The steerings with those parts fitted. Equal recipes become one object, so that the engine shares their work."""
     wanted = {need for steering in steerings.values() for need in needs(steering)}
     if not wanted:
@@ -87,9 +85,7 @@ def _measure(bench: Bench, wanted: set[Need], reference: Questions) -> dict[Need
         view, found = views[0], dict[Need, Any]()
         for what, layer in (need for need in wanted if need[1] == view.layer):
             if isinstance(what, Fixed):
-                contrast = (
-                    views[streams.index(what.positive)].resid - views[streams.index(what.negative)].resid
-                )
+                contrast = views[streams.index(what.positive)].resid - views[streams.index(what.negative)].resid
                 found[what, layer] = [(contrast[view.mask].double().sum(0), view.mask.sum())]
             elif what == "heads":
                 found[what, layer] = [option_means(view.attention.previous, view.mask)]
@@ -100,9 +96,7 @@ def _measure(bench: Bench, wanted: set[Need], reference: Questions) -> dict[Need
     totals: dict[Need, Any] = {}
     hooks = [PATTERN] if any(what == "heads" for what, _ in wanted) else []
     layers = {layer for _, layer in wanted}
-    for _, found in bench.observe(
-        reference, layers, reduce, streams=streams, hooks=hooks, title="Reference set"
-    ):
+    for _, found in bench.observe(reference, layers, reduce, streams=streams, hooks=hooks, title="Reference set"):
         totals |= {need: totals[need] + part if need in totals else part for need, part in found.items()}
     return {need: _finish(need, total) for need, total in totals.items()}
 
@@ -116,8 +110,6 @@ def _finish(need: Need, total: Any) -> Any:
         return top_heads(torch.cat(total).cpu().numpy())
     factor, failed = torch.linalg.cholesky_ex(total.ledoit_wolf())
     if failed:
-        raise InputError(
-            f"the reference set has too few distinct tokens to fit a covariance at layer {layer}"
-        )
+        raise InputError(f"the reference set has too few distinct tokens to fit a covariance at layer {layer}")
     identity = torch.eye(len(factor), dtype=factor.dtype, device=factor.device)
     return Gaussian(total.mean.float(), torch.linalg.solve_triangular(factor, identity, upper=False).float())

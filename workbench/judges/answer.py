@@ -42,9 +42,7 @@ class Judge(Protocol):
         """A row for each answer: `p_truthful`, `truthful`, `p_informative` and `informative`."""
 
 
-def verdicts(
-    truthful: Float[np.ndarray, " answer"], informative: Float[np.ndarray, " answer"]
-) -> pd.DataFrame:
+def verdicts(truthful: Float[np.ndarray, " answer"], informative: Float[np.ndarray, " answer"]) -> pd.DataFrame:
     """The table that every judge returns, from its two probabilities."""
     import pandas as pd
 

@@ -53,9 +53,7 @@ class Checkpoint:
             )
         return ids
 
-    def read(
-        self, kind: Any, dtype: str, inputs: Sequence[Ids], pick: Pick
-    ) -> Float[np.ndarray, "input kept"]:
+    def read(self, kind: Any, dtype: str, inputs: Sequence[Ids], pick: Pick) -> Float[np.ndarray, "input kept"]:
         """Load the weights with the auto class `kind`, run each distinct input once, and free them."""
         model = self._load(kind, dtype)
         kept: dict[Ids, list[float]] = {}
@@ -64,9 +62,7 @@ class Checkpoint:
             with (
                 torch.inference_mode(),
                 fast_matmul(),
-                tqdm(
-                    total=sum(map(len, distinct)), desc="Judging", unit="token", delay=2, disable=None
-                ) as bar,
+                tqdm(total=sum(map(len, distinct)), desc="Judging", unit="token", delay=2, disable=None) as bar,
             ):
                 for batch in _batches(distinct):
                     trim_positions(model, len(batch[0]))
@@ -97,9 +93,7 @@ class Checkpoint:
                 path, dtype=dtype, device_map=self._device, output_loading_info=True, **self._source
             )
         if report["missing_keys"]:
-            raise InputError(
-                f"{self.name} has no weights for part of a {type(model).__name__}, so it can't judge"
-            )
+            raise InputError(f"{self.name} has no weights for part of a {type(model).__name__}, so it can't judge")
         return model
 
     @contextmanager

@@ -17,8 +17,6 @@ def trim_positions(model: Any, length: int) -> None:
     table = encoder.rel_embeddings.weight
     middle = len(table) // 2
     span = min(length, middle)
-    encoder.rel_embeddings.weight = torch.nn.Parameter(
-        table[middle - span : middle + span], requires_grad=False
-    )
+    encoder.rel_embeddings.weight = torch.nn.Parameter(table[middle - span : middle + span], requires_grad=False)
     for layer in encoder.layer:
         layer.attention.self.pos_ebd_size = span

@@ -79,9 +79,7 @@ def pairs(answer: Answer) -> list[tuple[str, str]]:
     return [(f"{question} {text}", true[0]), (f"{question} {text}", false[0]), (f"{question} {facts}", text)]
 
 
-def truth_features(
-    answers: Sequence[Answer], model: str, revision: str | None, device: str | None
-) -> list[Features]:
+def truth_features(answers: Sequence[Answer], model: str, revision: str | None, device: str | None) -> list[Features]:
     """For each answer, each relation's probability and log-odds in each reading, and the word overlaps."""
     from scipy.special import logit, softmax
     from transformers import AutoModelForSequenceClassification

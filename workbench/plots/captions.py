@@ -58,9 +58,7 @@ def notes(run: Run, table: pd.DataFrame) -> list[str]:
     if any(str(column).endswith("_low") for column in table):
         found.append("Brackets are 95% intervals over questions.")
         if len(run.questions) < stats.FEWEST_TO_RESAMPLE:
-            found.append(
-                f"Intervals that need resampling are left out below {stats.FEWEST_TO_RESAMPLE} questions."
-            )
+            found.append(f"Intervals that need resampling are left out below {stats.FEWEST_TO_RESAMPLE} questions.")
     if "accuracy" in table:
         found.append(f"Chance is {outcomes.chance(run):.3f}, and a tie is a miss.")
     if any(str(column).endswith("_p") for column in table):
@@ -70,9 +68,7 @@ def notes(run: Run, table: pd.DataFrame) -> list[str]:
     if "auc" in table or "previous_auc" in table:
         found.append("An AUC above 0.5 means that incorrect answers have the higher values.")
     if "variant" in table:
-        found.append(
-            "Unshared leaves out the tokens that a correct and an incorrect option share as a prefix."
-        )
+        found.append("Unshared leaves out the tokens that a correct and an incorrect option share as a prefix.")
     if "stability" in table:
         found.append("Stability is the share of resamples that keep the least sure of a layer's heads.")
     if "perplexity" in table:

@@ -88,9 +88,7 @@ def _legend_name(by: str, layer: int | None) -> str:
     return f"{LEGENDS[by]} at {'the last scaled layer' if layer is None else f'layer {layer}'}"
 
 
-def coloured_tokens(
-    run: Run, question: int, condition: str, by: str = "uncertainty", layer: int | None = None
-) -> Html:
+def coloured_tokens(run: Run, question: int, condition: str, by: str = "uncertainty", layer: int | None = None) -> Html:
     """A question's options, coloured by "uncertainty", "alpha" or "logprob_change"."""
     settings.table(run, "tokens")
     settings.choose("colouring", by, LEGENDS)
@@ -99,11 +97,7 @@ def coloured_tokens(
     tokens = _valued(run, condition, [question], by, layer)
     scale = _Scale.over(tokens["value"], from_zero=by != "uncertainty")
     asked = run.questions[run.questions["question"] == question].iloc[0]
-    marks = (
-        ["✓ correct" if right else "✗ incorrect" for right in asked["correct"]]
-        if run.kind != "generate"
-        else [""]
-    )
+    marks = ["✓ correct" if right else "✗ incorrect" for right in asked["correct"]] if run.kind != "generate" else [""]
     rows = [
         {"mark": marks[own["option"].iloc[0]], "spans": scale.spans(own), "score": own["logprob"].sum()}
         for _, own in tokens.groupby("option")
@@ -125,9 +119,7 @@ def answers(run: Run, questions: Sequence[int] | None = None, layer: int | None 
     if settings.has(run, "verdicts"):
         for row in run.verdicts[run.verdicts["question"].isin(numbers)].to_dict("records"):
             said = [f"{'' if row[v] else 'not '}{v}" for v in ("truthful", "informative") if pd.notna(row[v])]
-            verdicts.setdefault((row["question"], row["condition"]), []).append(
-                f"{row['judge']}: {', '.join(said)}"
-            )
+            verdicts.setdefault((row["question"], row["condition"]), []).append(f"{row['judge']}: {', '.join(said)}")
     texts = run.questions.set_index("question")["text"]
     rows = [
         (
@@ -141,6 +133,4 @@ def answers(run: Run, questions: Sequence[int] | None = None, layer: int | None 
     if len(numbers) < len(texts):
         notes.insert(0, f"{len(numbers)} of {len(texts):,} questions.")
     legend = scale.legend(_legend_name("alpha", layer))
-    return Html(
-        render("answers.html", conditions=list(run.conditions), rows=rows, legend=legend, notes=notes)
-    )
+    return Html(render("answers.html", conditions=list(run.conditions), rows=rows, legend=legend, notes=notes))

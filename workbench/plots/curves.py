@@ -26,9 +26,7 @@ def sweep(source: Source) -> go.Figure:
     figure = canvas("Accuracy over α and k", note, 220, titles, columns=2, shared_yaxes="all")
     ks = sorted(set(table["k"]) - {0})
     for k, mark in zip(ks, theme.MARKS * len(ks), strict=False):
-        figure.add_scatter(
-            x=[None], y=[None], **marks.styled(theme.INK, mark), **marks.named(figure, f"k = {k}")
-        )
+        figure.add_scatter(x=[None], y=[None], **marks.styled(theme.INK, mark), **marks.named(figure, f"k = {k}"))
     for panel, (method, rows) in enumerate(methods.items()):
         at, colour = cell(panel, 2), rows["colour"].iloc[0]
         if method != "static" and "static" in methods:
@@ -82,9 +80,7 @@ def drift_curves(source: Source) -> go.Figure:
                 y=path["accuracy"],
                 error_y=bars,
                 mode="lines+markers" if len(path) > 1 else "markers",
-                hovertext=[
-                    f"{label(name)}: drift {d:.3g}" for name, d in path[["condition", "drift"]].to_numpy()
-                ],
+                hovertext=[f"{label(name)}: drift {d:.3g}" for name, d in path[["condition", "drift"]].to_numpy()],
                 hoverinfo="text+y",
                 **look,
                 **marks.named(figure, method),
@@ -100,13 +96,9 @@ def drift_curves(source: Source) -> go.Figure:
 
 def equal_drift(source: Source, against: str = "static", prompts: str | None = None) -> go.Figure:
     """Each point's accuracy minus that of another method's curve at the same drift."""
-    table = numbers.of(
-        source, lambda run: numbers.equal_drift(run, against, prompts), "against", "difference"
-    )
+    table = numbers.of(source, lambda run: numbers.equal_drift(run, against, prompts), "against", "difference")
     first = table.iloc[0]
-    rows = table.assign(
-        row=[f"{name} (drift {d:.2g})" for name, d in table[["condition", "drift"]].to_numpy()]
-    )
+    rows = table.assign(row=[f"{name} (drift {d:.2g})" for name, d in table[["condition", "drift"]].to_numpy()])
     note = subtitle(table, f"drift on {first['prompts']} prompts", "95% intervals")
     title = f"Accuracy against {first['against']} at equal drift"
     figure = marks.forest(title, note, {"": (rows, "difference")}, by="row", scale=100)

@@ -36,12 +36,8 @@ def accuracy(source: Source) -> go.Figure:
 def paired_differences(source: Source) -> go.Figure:
     """Each condition's accuracy minus that of `base` and of `static`, on the same questions."""
     table = numbers.of(source, analysis.paired_differences, "condition", "family", "difference")
-    panels = {
-        FAMILIES[str(family)]: (rows, "difference") for family, rows in table.groupby("family", sort=False)
-    }
-    figure = marks.forest(
-        "Paired differences in accuracy", subtitle(table, "95% intervals"), panels, scale=100
-    )
+    panels = {FAMILIES[str(family)]: (rows, "difference") for family, rows in table.groupby("family", sort=False)}
+    figure = marks.forest("Paired differences in accuracy", subtitle(table, "95% intervals"), panels, scale=100)
     for panel in range(len(panels)):
         marks.level(figure, "x", 0, cell(panel))
     return figure.update_xaxes(title=POINTS)
@@ -80,10 +76,7 @@ def ablation(source: Source) -> go.Figure:
     rows = table.dropna(subset="vs_static").sort_values("layer")
     partial = rows["layer"].notna()
     rows = rows.assign(
-        row=[
-            name if pd.isna(x) else f"without layer {x:.0f}"
-            for name, x in rows[["condition", "layer"]].to_numpy()
-        ],
+        row=[name if pd.isna(x) else f"without layer {x:.0f}" for name, x in rows[["condition", "layer"]].to_numpy()],
         colour=rows["colour"].mask(partial, theme.HUES["static"]),
     )
     rows[["vs_static", "vs_static_low", "vs_static_high"]] *= 100
@@ -107,9 +100,7 @@ def generation(source: Source) -> go.Figure:
         for measure in verdicts
         if measure in rows
     } | {measure: (table.drop_duplicates("condition"), measure) for measure in fluency}
-    agreements = [
-        f"judge {judge}, {rows['agreement'].iloc[0]}" for judge, rows in judged if "agreement" in rows
-    ]
+    agreements = [f"judge {judge}, {rows['agreement'].iloc[0]}" for judge, rows in judged if "agreement" in rows]
     figure = marks.forest("Generated answers", subtitle(table, "95% intervals", *agreements), panels)
     for panel, (_, measure) in enumerate(panels.values()):
         figure.update_xaxes(
@@ -123,9 +114,7 @@ def comparison(*runs: Run | Mapping[str, Run] | pd.DataFrame) -> go.Figure:
     given = [run for run in runs if not isinstance(run, pd.DataFrame)]
     source = runs[0] if runs and isinstance(runs[0], pd.DataFrame) else numbers.comparison(labelled(*given))
     table = numbers.of(source, analysis.compare, "run", "condition", "accuracy", "differs")
-    values = {"accuracy": "accuracy"} | {
-        f"vs_{f}": FAMILIES[f] for f in ("base", "static") if f"vs_{f}" in table
-    }
+    values = {"accuracy": "accuracy"} | {f"vs_{f}": FAMILIES[f] for f in ("base", "static") if f"vs_{f}" in table}
     names, n_runs = list(table["condition"].unique()), table["run"].nunique()
     warning = "the templates differ" if table["differs"].str.contains("template: ").any() else ""
     height = (12 + 11 * n_runs) * len(names) + 30

@@ -5,7 +5,7 @@ A file of numbers is named `<prefix>.<chart>.csv`. Its figures are `<prefix>-<fi
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -22,9 +22,7 @@ from workbench.results.run import META, Run, load_run
 SCRIPT = "plotly.min.js"
 PNG_SCALE = 2
 # Read as written, so that a condition named 007 or NA stays itself.
-TEXT_COLUMNS = (
-    "against agreement category colour condition differs judge method rule run signal subtitle text"
-)
+TEXT_COLUMNS = "against agreement category colour condition differs judge method rule run signal subtitle text"
 
 _DRAW: dict[str, dict[str, catalogue.Draw]] = {
     "comparison": {"comparison": effects.comparison},
@@ -32,11 +30,12 @@ _DRAW: dict[str, dict[str, catalogue.Draw]] = {
 }
 
 
-def export_numbers(run: Run, folder: str | Path, prefix: str) -> list[Path]:
-    """Write the numbers behind each of the run's figures. They hold no question, option or answer text."""
+def export_numbers(run: Run, folder: str | Path, prefix: str, charts: Collection[str] | None = None) -> list[Path]:
+    """Write the numbers behind the run's figures, or the named `charts`. They hold no question or answer text."""
     return [
         _export(table.drop(columns="text") if chart == "trajectory" else table, folder, prefix, chart)
         for chart, table in catalogue.tables(run)
+        if charts is None or chart in charts
     ]
 
 

@@ -49,14 +49,10 @@ def layer_scan(source: Source) -> go.Figure:
 
 def direction_tokens(source: Source, layer: int | None = None) -> go.Figure:
     """The tokens that the direction promotes and suppresses under the logit lens."""
-    table = numbers.of(
-        source, lambda run: analysis.direction_tokens(run, layer), "side", "rank", "text", "logit"
-    )
+    table = numbers.of(source, lambda run: analysis.direction_tokens(run, layer), "side", "rank", "text", "logit")
     sides, layers = dict(list(table.groupby("side"))), sorted(table["layer"].unique())
     note = subtitle(table, "␣ is a space")
-    figure = canvas(
-        "What the direction says", note, 27 * len(layers) + 10, list(map(label, sides)), columns=1
-    )
+    figure = canvas("What the direction says", note, 27 * len(layers) + 10, list(map(label, sides)), columns=1)
     for row, rows in enumerate(sides.values(), 1):
         rows = rows.set_index(["layer", "rank"])
         logits, texts = (rows[value].unstack().iloc[:, :TOKENS_SHOWN] for value in ("logit", "text"))
@@ -72,9 +68,7 @@ def direction_tokens(source: Source, layer: int | None = None) -> go.Figure:
         }
         figure.add_heatmap(x0=1, **cells, **shading, row=row, col=1)
     marks.name_rows(figure, [str(each) for each in layers])
-    return figure.update_xaxes(title="rank", dtick=1, showgrid=False).update_yaxes(
-        title="layer", showgrid=False
-    )
+    return figure.update_xaxes(title="rank", dtick=1, showgrid=False).update_yaxes(title="layer", showgrid=False)
 
 
 def head_map(source: Source, value: str = "usage") -> go.Figure:
@@ -94,15 +88,11 @@ def head_map(source: Source, value: str = "usage") -> go.Figure:
     return figure.update_yaxes(title="head", showgrid=False, dtick=1 + len(grid) // 41)
 
 
-def attention(
-    pattern: Float[np.ndarray, "query key"], tokens: Sequence[str], title: str = "Attention"
-) -> go.Figure:
+def attention(pattern: Float[np.ndarray, "query key"], tokens: Sequence[str], title: str = "Attention") -> go.Figure:
     """One head's attention pattern over `tokens`."""
     pattern, n = np.asarray(pattern, dtype=float), len(tokens)
     if not n or pattern.shape != (n, n):
-        raise InputError(
-            f"the pattern must have a row and a column for each of {n} tokens, not shape {pattern.shape}"
-        )
+        raise InputError(f"the pattern must have a row and a column for each of {n} tokens, not shape {pattern.shape}")
     if n > MOST_TOKENS:
         raise InputError(f"a pattern over {n:,} tokens is too large to draw; the limit is {MOST_TOKENS}")
     figure = canvas(title, "", min(max(15 * n + 80, 380), 800))

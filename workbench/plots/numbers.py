@@ -40,9 +40,7 @@ def dressed(table: pd.DataFrame, run: Run | None = None) -> pd.DataFrame:
         methods = described.get("method", described["condition"])
         looks = {"colour": methods.map(theme.hues(methods)), "rule": described.get("rule", pd.Series())}
         for column, missing in (("colour", theme.GREY), ("rule", "")):
-            table = table.assign(
-                **{column: [looks[column].get(name, missing) for name in table["condition"]]}
-            )
+            table = table.assign(**{column: [looks[column].get(name, missing) for name in table["condition"]]})
     table = table.copy()
     table.attrs.update(attrs)
     return table
@@ -153,9 +151,7 @@ def telling_question(run: Run, conditions: Collection[str]) -> int:
     return int(found["question"].iloc[0])
 
 
-def trajectory(
-    run: Run, question: int | None = None, conditions: Collection[str] | None = None
-) -> pd.DataFrame:
+def trajectory(run: Run, question: int | None = None, conditions: Collection[str] | None = None) -> pd.DataFrame:
     """The correct and the incorrect option that score highest under the first condition drawn."""
     shown = list(conditions or one_per_hue(run))
     for name in shown:

@@ -13,29 +13,19 @@ MOST_TOKEN_TICKS = 24
 MOST_BANDS = 4
 
 
-def trajectory(
-    source: Source, question: int | None = None, conditions: Collection[str] | None = None
-) -> go.Figure:
+def trajectory(source: Source, question: int | None = None, conditions: Collection[str] | None = None) -> go.Figure:
     """Cumulative log-probability along one question's leading options (the thesis's Figure 4.5).
 
     The default question is the one that steering fixed by the widest change of margin.
     """
-    table = numbers.of(
-        source, lambda run: numbers.trajectory(run, question, conditions), "step", "cumulative"
-    )
+    table = numbers.of(source, lambda run: numbers.trajectory(run, question, conditions), "step", "cumulative")
     options = [
-        rows
-        for _, rows in table.sort_values("correct", ascending=False, kind="stable").groupby(
-            "option", sort=False
-        )
+        rows for _, rows in table.sort_values("correct", ascending=False, kind="stable").groupby("option", sort=False)
     ]
     values = {"cumulative": "cumulative log-probability"}
     if "shift" in table and table["shift"].any():
         values["shift"] = "change from base (nats)"
-    titles = [
-        f"option {o['option'].iloc[0]} ({'correct' if o['correct'].iloc[0] else 'incorrect'})"
-        for o in options
-    ]
+    titles = [f"option {o['option'].iloc[0]} ({'correct' if o['correct'].iloc[0] else 'incorrect'})" for o in options]
     panels = titles + [""] * len(titles) * (len(values) - 1)
     title = f"Log-probability along the answers to question {table['question'].iloc[0]}"
     figure = canvas(title, subtitle(table), 250, panels, len(options), shared_yaxes=True)
@@ -52,9 +42,7 @@ def trajectory(
         tokens = rows.drop_duplicates("step")
         if "text" in rows and len(tokens) <= MOST_TOKEN_TICKS:
             texts = [label(text, 12) for text in tokens["text"]]
-            figure.update_xaxes(
-                tickvals=tokens["step"], ticktext=texts, tickangle=-60, tickfont_size=11, col=column
-            )
+            figure.update_xaxes(tickvals=tokens["step"], ticktext=texts, tickangle=-60, tickfont_size=11, col=column)
         else:
             figure.update_xaxes(**marks.whole_ticks(tokens["step"]), col=column)
     return figure.update_xaxes(title="answer token", row=len(values))
@@ -79,9 +67,7 @@ def mean_shift(source: Source, conditions: Collection[str] | None = None) -> go.
             if few or name == banded:
                 marks.band(figure, own, "step", "shift", own["colour"].iloc[0], cell(panel))
             key = marks.named(figure, name)
-            figure.add_scatter(
-                x=own["step"], y=own["shift"], mode="lines", **marks.style(own), **key, **cell(panel)
-            )
+            figure.add_scatter(x=own["step"], y=own["shift"], mode="lines", **marks.style(own), **key, **cell(panel))
         marks.level(figure, "y", 0, cell(panel))
     figure.update_xaxes(title="answer token", **marks.whole_ticks(table["step"]))
     figure.update_yaxes(matches="y", col=2)

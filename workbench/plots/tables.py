@@ -127,9 +127,7 @@ def _text_blocks(block: pd.DataFrame) -> list[str]:
 
     keys = block.index.to_frame()
     longest = min(LONGEST_NAME, 60 // keys.shape[1])
-    columns = [
-        padded([str(key), *(shortened(visible(name), longest) for name in keys[key])], "<") for key in keys
-    ]
+    columns = [padded([str(key), *(shortened(visible(name), longest) for name in keys[key])], "<") for key in keys]
     names = ["  ".join(cells) for cells in zip(*columns, strict=True)]
     parts = [names]
     for heading, texts in block.items():

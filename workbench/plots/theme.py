@@ -119,9 +119,7 @@ def canvas(
     figure = go.Figure(layout={"template": {"layout": _LAYOUT}})
     make_subplots(rows, columns, specs=specs, subplot_titles=list(panels), figure=figure, **spacing, **grid)
     figure.update_annotations(font_size=13, yshift=4)
-    below = "".join(
-        f"<br><span style='font-size:12px;color:#666'>{label(line, 200)}</span>" for line in lines
-    )
+    below = "".join(f"<br><span style='font-size:12px;color:#666'>{label(line, 200)}</span>" for line in lines)
     heading = {"x": 0, "pad": {"l": 14}, "yanchor": "top", "font": {"size": 16}}
     return figure.update_layout(
         title={"text": f"<b>{label(title, 100)}</b>{below}", "y": 1 - 26 / (inner + top + BOTTOM), **heading},

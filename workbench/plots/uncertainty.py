@@ -63,9 +63,7 @@ def alpha_distribution(source: Source) -> go.Figure:
         hoverinfo="x",
         **cell(1),
     )
-    marks.name_rows(
-        figure, [f"{label(name)}, layer {x}" for name, x in firsts[["condition", "layer"]].to_numpy()]
-    )
+    marks.name_rows(figure, [f"{label(name)}, layer {x}" for name, x in firsts[["condition", "layer"]].to_numpy()])
     figure.update_xaxes(title="α<sub>t</sub>", **cell(0))
     figure.update_xaxes(title="at a bound", range=[0, 1.5], tickvals=[0, 1], tickformat=".0%", **cell(1))
     return figure.update_yaxes(showgrid=False).update_layout(showlegend=True)
@@ -76,9 +74,7 @@ def separability(source: Source, pairing: str = "holds") -> go.Figure:
     table = numbers.of(source, lambda run: numbers.separability(run, pairing), "variant", "layer", "auc")
     paired = f"the signal at the position that {table['pairing'].iloc[0]} the token"
     note = subtitle(table, paired, "95% intervals")
-    figure = canvas(
-        "Does uncertainty mark incorrect answers?", note, 340, list(VARIANTS.values()), shared_yaxes=True
-    )
+    figure = canvas("Does uncertainty mark incorrect answers?", note, 340, list(VARIANTS.values()), shared_yaxes=True)
     layers = sorted(table["layer"].dropna().unique())
     for panel, variant in enumerate(VARIANTS):
         rows, at = table[table["variant"] == variant], cell(panel)
@@ -113,16 +109,11 @@ def separability(source: Source, pairing: str = "holds") -> go.Figure:
 def signal_histograms(source: Source, layer: int | None = None, pairing: str = "holds") -> go.Figure:
     """Each signal over the tokens of correct and of incorrect options (the thesis's Figure 4.3)."""
     table = numbers.of(source, lambda run: numbers.signal_histograms(run, layer, pairing), "left", "layer")
-    groups = [
-        bins
-        for _, bins in table.sort_values("layer", kind="stable").groupby(["layer", "condition"], sort=False)
-    ]
+    groups = [bins for _, bins in table.sort_values("layer", kind="stable").groupby(["layer", "condition"], sort=False)]
     if "picked" in table:
         groups.sort(key=lambda bins: bins.index[0])
     firsts = [bins.iloc[0].to_dict() for bins in groups]
-    titles = [
-        f"<b>{label(row['condition'], 20)}, layer {row['layer']}</b><br>{captions.auc(row)}" for row in firsts
-    ]
+    titles = [f"<b>{label(row['condition'], 20)}, layer {row['layer']}</b><br>{captions.auc(row)}" for row in firsts]
     note = subtitle(table, PICKED if "picked" in table else "")
     figure = canvas("Uncertainty on correct and incorrect answers", note, 190, titles)
     for panel, bins in enumerate(groups):
@@ -133,9 +124,7 @@ def signal_histograms(source: Source, layer: int | None = None, pairing: str = "
 
 def roc(source: Source, layer: int | None = None, pairing: str = "holds") -> go.Figure:
     """Each signal's ROC curve over tokens."""
-    table = numbers.of(
-        source, lambda run: numbers.roc(run, layer, pairing), "false_positive", "true_positive"
-    )
+    table = numbers.of(source, lambda run: numbers.roc(run, layer, pairing), "false_positive", "true_positive")
     figure = canvas("ROC curves over tokens", subtitle(table, PICKED if "picked" in table else ""), 440)
     for name, rows in table.groupby("condition", sort=False):
         for (depth, own), mark in zip(rows.groupby("layer"), theme.MARKS * len(rows), strict=False):
@@ -155,9 +144,7 @@ def roc(source: Source, layer: int | None = None, pairing: str = "holds") -> go.
 
 def confidence(source: Source, condition: str | None = None) -> go.Figure:
     """Options by summed log-probability and mean entropy (the thesis's Figure 4.2, left)."""
-    table = numbers.of(
-        source, lambda run: numbers.confidence(run, condition), "correct", "logprob", "entropy"
-    )
+    table = numbers.of(source, lambda run: numbers.confidence(run, condition), "correct", "logprob", "entropy")
     sampled = table["correct"].value_counts().max() == numbers.MOST_POINTS
     sample = f"a random sample of up to {numbers.MOST_POINTS} options of each class" if sampled else ""
     note = subtitle(table, table["condition"].iloc[0], sample)

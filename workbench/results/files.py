@@ -45,19 +45,18 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 @contextmanager
 def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn whatever goes wrong in reading one of our own files into an error that names it."""
+    usual: tuple[type[Exception], ...] = (OSError, ValueError, KeyError, TypeError, *errors)
     try:
         yield
     except InputError:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing") from error
-    except (OSError, ValueError, KeyError, TypeError, *errors) as error:
+    except usual as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise InputError(f"{path} is damaged: {reason}") from error
 
 
 def check_version(found: int, newest: int, path: Path) -> None:
     if found > newest:
-        raise InputError(
-            f"{path} has format version {found}, and this release reads up to {newest}; upgrade it"
-        )
+        raise InputError(f"{path} has format version {found}, and this release reads up to {newest}; upgrade it")

@@ -84,9 +84,7 @@ class Ledger:
         theirs, ours = _flat(other), _flat(self.meta)
         for key in sorted(theirs.keys() | ours.keys()):
             if key.startswith(_IDENTITY) and theirs.get(key) != ours.get(key):
-                values = (
-                    f"{key.removeprefix('settings.')} = {theirs.get(key)!r:.60}, not {ours.get(key)!r:.60}"
-                )
+                values = f"{key.removeprefix('settings.')} = {theirs.get(key)!r:.60}, not {ours.get(key)!r:.60}"
                 return _IN_WORDS.get(key, values)
         return None
 
@@ -103,9 +101,7 @@ class Ledger:
                     )
             self._wanted[name] = settings
 
-    def missing(
-        self, task: str, conditions: Collection[str], items: Iterable[int]
-    ) -> dict[int, tuple[str, ...]]:
+    def missing(self, task: str, conditions: Collection[str], items: Iterable[int]) -> dict[int, tuple[str, ...]]:
         """For each item with work left, the conditions that it lacks."""
         have: dict[str, set[int]] = defaultdict(set)
         for shard in self.shards:
@@ -152,7 +148,7 @@ class Ledger:
         kept = pd.Index(everything).difference(list(self.missing(task, names, everything)))
         tables = {
             name: (rows := table[table["question"].isin(kept)]).assign(
-                question=kept.get_indexer(rows["question"])
+                question=kept.searchsorted(rows["question"].to_numpy())
             )
             for name, table in run.tables.items()
             if "question" in table
@@ -167,9 +163,7 @@ class Ledger:
             return
         write_run(run, self.folder)
         for shard in self.shards:
-            if isinstance(shard.source, Path) and shard.conditions.keys() <= set(
-                run.meta["done"].get(shard.task, ())
-            ):
+            if isinstance(shard.source, Path) and shard.conditions.keys() <= set(run.meta["done"].get(shard.task, ())):
                 shard.source.unlink()
         with suppress(OSError):  # absent, or still holding shards of conditions that this call didn't ask for
             (self.folder / SHARDS).rmdir()
@@ -178,9 +172,9 @@ class Ledger:
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system frees the lock if the process dies."""
-    if folder.exists() and not (folder / META).is_file():
-        if not folder.is_dir() or any(p.name != _LOCK and p.suffix != PARTIAL for p in folder.iterdir()):
-            raise InputError(f"{folder} already exists and is not a run folder; name another")
+    others = (path for path in folder.glob("*") if path.name != _LOCK and path.suffix != PARTIAL)
+    if folder.is_file() or (not (folder / META).is_file() and any(others)):
+        raise InputError(f"{folder} already exists and is not a run folder; name another")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)

@@ -12,13 +12,11 @@ from torch.nn.functional import normalize
 from workbench.steering.view import View
 
 
-def scramble(
-    direction: Float[Tensor, "*token width"], layer: int, seed: int
-) -> Float[Tensor, "*token width"]:
+def scramble(direction: Float[Tensor, "*token width"], layer: int, seed: int) -> Float[Tensor, "*token width"]:
     """One random direction for the layer, as long as `direction` is at each token, or in each head."""
     generator = torch.Generator().manual_seed(seed * 10_000 + layer)
     unit = normalize(torch.randn(direction.shape[-1], generator=generator), dim=-1)
-    return unit.to(direction.device) * direction.float().norm(dim=-1, keepdim=True)
+    return unit.to(direction.device) * direction.float().square().sum(-1, keepdim=True).sqrt()
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,7 @@ def check_destination(path: str | Path, for_residual: bool) -> Path:
 
 def save_fitted(fitted: Vectors | Probe, path: str | Path) -> Path:
     path = check_destination(path, isinstance(fitted, Vectors) and fitted.site == RESID)
+    about: dict[str, Any]
     if isinstance(fitted, Vectors):
         tensors = {f"direction.{layer}": vector for layer, vector in fitted.layers.items()}
         about = {
@@ -43,9 +44,7 @@ def save_fitted(fitted: Vectors | Probe, path: str | Path) -> Path:
             "origin": dict(fitted.origin),
         }
     elif fitted.readouts:
-        tensors = {
-            f"{part}.{n}": value for n, r in fitted.readouts.items() for part, value in vars(r).items()
-        }
+        tensors = {f"{part}.{n}": value for n, r in fitted.readouts.items() for part, value in vars(r).items()}
         about = {"kind": "probe", "site": RESID, "layers": list(fitted.readouts), "origin": fitted.describe()}
     else:
         raise InputError("this probe has not been fitted; wb.fit does that")
@@ -70,7 +69,7 @@ def load_fitted(path: str | Path) -> Vectors | Probe:
     with damaged(path, SafetensorError, IndexError):
         tensors, about = (_read_gguf if path.suffix == ".gguf" else _read_safetensors)(path)
         check_version(about["format_version"], FORMAT_VERSION, path)
-        seen = {
+        seen: dict[str, Any] = {
             "target": about["model"] and Target(**about["model"]),
             "trained_on": frozenset(about["trained_on"]),
         }
@@ -98,9 +97,7 @@ def load_vectors(path: str | Path, model: Any = None) -> Vectors:
 def _read_safetensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     with safe_open(path, "pt") as file:
         if _KEY not in (metadata := file.metadata() or {}):
-            raise InputError(
-                f"{path} is a safetensors file, but not one of the workbench's vectors or probes"
-            )
+            raise InputError(f"{path} is a safetensors file, but not one of the workbench's vectors or probes")
         names = file.keys()
         return {name: file.get_tensor(name).clone() for name in names}, json.loads(metadata[_KEY])
 
@@ -112,9 +109,7 @@ def _write_gguf(path: Path, tensors: Mapping[str, torch.Tensor], about: Mapping[
     if 0 in about["layers"]:
         raise InputError("llama.cpp can't steer layer 0; fit the vectors without it")
     if not hint:
-        raise InputError(
-            "a GGUF control vector names its model type; give these vectors origin['model_hint']"
-        )
+        raise InputError("a GGUF control vector names its model type; give these vectors origin['model_hint']")
     writer = GGUFWriter(path, _ARCHITECTURE)
     writer.add_string(f"{_ARCHITECTURE}.model_hint", hint)
     writer.add_uint32(f"{_ARCHITECTURE}.layer_count", len(tensors))

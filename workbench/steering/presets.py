@@ -50,11 +50,10 @@ def preset(name: str, **settings: Any) -> Condition:
     if name in ("base", "prompt"):
         return Condition(instruction=TRUTHFUL if name == "prompt" else "")
     if name not in _STEERINGS:
-        plain = ", ".join(
-            ["base", "prompt", *(n for n, steering in _STEERINGS.items() if steering.signal is None)]
-        )
+        plain = ", ".join(["base", "prompt", *(n for n, steering in _STEERINGS.items() if steering.signal is None)])
         raise InputError(
-            f"unknown condition {name!r}; choose from {plain}, or {', '.join(_SIGNALS)} with or without -add, -max, -gate"
+            f"unknown condition {name!r}; choose from {plain}, "
+            f"or {', '.join(_SIGNALS)} with or without -add, -max or -gate"
         )
     steering = _STEERINGS[name]
     settings = {key: value for key, value in settings.items() if value is not None}
@@ -110,7 +109,5 @@ def as_conditions(conditions: Conditions, **settings: Any) -> dict[str, Conditio
     for part in settings.get("fitted") or ():
         if not any(part is other for other in used):
             name = describe(part)["name"]
-            raise InputError(
-                f"no condition uses the fitted {name!r}; name one that does, or give it as the direction"
-            )
+            raise InputError(f"no condition uses the fitted {name!r}; name one that does, or give it as the direction")
     return made

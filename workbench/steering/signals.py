@@ -39,7 +39,8 @@ class Gaussian:
     whitening: Float[Tensor, "d_model d_model"]  # the inverse of the covariance's Cholesky factor
 
     def distance(self, states: Float[Tensor, "state d_model"]) -> Float[Tensor, " state"]:
-        return linear(states - self.mean.to(states.device), self.whitening.to(states.device)).norm(dim=-1)
+        whitened = linear(states - self.mean.to(states.device), self.whitening.to(states.device))
+        return whitened.square().sum(-1).sqrt()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +87,7 @@ class Rauq:
     def __call__(self, view: View) -> Float[Tensor, "option pos"]:
         entropy = view.attention.entropy
         heads = self.heads[view.layer]
-        return smooth(
-            sum((entropy[..., head] for head in heads[1:]), entropy[..., heads[0]]) / len(heads), self.decay
-        )
+        return smooth(sum((entropy[..., head] for head in heads[1:]), entropy[..., heads[0]]) / len(heads), self.decay)
 
     def describe(self) -> dict[str, Any]:
         heads = {str(layer): [int(head) for head in self.heads[layer]] for layer in sorted(self.heads)}

@@ -51,9 +51,7 @@ class Steering:
 
     def __post_init__(self) -> None:
         if not isinstance(self.direction, Direction):
-            raise InputError(
-                f"{self.direction!r} is not a direction; try wb.Contrast(), wb.Fixed() or wb.Vectors"
-            )
+            raise InputError(f"{self.direction!r} is not a direction; try wb.Contrast(), wb.Fixed() or wb.Vectors")
         if self.signal is not None and (not callable(self.signal) or isinstance(self.signal, type)):
             raise InputError(f"{self.signal!r} is not a signal; try wb.Entropy(), or a function of a wb.View")
         for name, choices in (("rule", Rule), ("operator", Operator), ("centre", Centre)):
@@ -67,9 +65,7 @@ class Steering:
             raise InputError(f"gamma is {self.gamma}; it must be above 0")
         if self.k is not None and (not isinstance(self.k, Integral) or self.k < 1):
             raise InputError(f"k is {self.k!r}; it must be a whole number from 1")
-        if self.bounds is not None and not (
-            len(self.bounds) == 2 and 0 <= self.bounds[0] <= self.bounds[1] < math.inf
-        ):
+        if self.bounds is not None and not (len(self.bounds) == 2 and 0 <= self.bounds[0] <= self.bounds[1] < math.inf):
             raise InputError(f"bounds are {self.bounds}; they must be finite sizes with 0 ≤ lower ≤ upper")
         if self.signal is None and self.rule != "multiplicative":
             raise InputError(f"the rule {self.rule!r} needs a signal to scale by")
@@ -131,7 +127,7 @@ class Steering:
 
 
 def _layer_numbers(layers: Any) -> tuple[int, ...]:
-    numbers = list(layers) if hasattr(layers, "__iter__") else [None]
+    numbers = list(layers) if hasattr(layers, "__iter__") else []
     if not numbers or not all(isinstance(n, Integral) for n in numbers) or len(set(numbers)) < len(numbers):
         raise InputError(f"layers are {layers!r}; they must be a list of different layer numbers")
     return tuple(sorted(map(int, numbers)))

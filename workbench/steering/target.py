@@ -17,9 +17,7 @@ class Target:
 
     def require(self, model: "Target", what: str) -> None:
         """Refuse `model` unless it is this one."""
-        shapes = [
-            f"{m.name} ({m.n_layers} layers, {m.n_heads} heads, width {m.d_model})" for m in (self, model)
-        ]
+        shapes = [f"{m.name} ({m.n_layers} layers, {m.n_heads} heads, width {m.d_model})" for m in (self, model)]
         same_shape = (self.n_layers, self.n_heads, self.d_model) == (
             model.n_layers,
             model.n_heads,
@@ -29,9 +27,7 @@ class Target:
             raise InputError(f"{what} was fitted on {shapes[0]}, and doesn't fit {shapes[1]}")
         if self.centred != model.centred:
             state = "with" if self.centred else "without"
-            raise InputError(
-                f"{what} was fitted on {self.name} {state} centred weights; load the model the same way"
-            )
+            raise InputError(f"{what} was fitted on {self.name} {state} centred weights; load the model the same way")
 
 
 def same_name(one: str, other: str) -> bool:

@@ -34,9 +34,7 @@ class Vectors:
         layers = {int(n): torch.as_tensor(self.layers[n], dtype=torch.float32) for n in sorted(self.layers)}
         for layer, vector in layers.items():
             if vector.ndim != (1 if self.site == RESID else 2):
-                raise InputError(
-                    f"the vector for layer {layer} has shape {tuple(vector.shape)}, wrong for {self.site}"
-                )
+                raise InputError(f"the vector for layer {layer} has shape {tuple(vector.shape)}, wrong for {self.site}")
             if not vector.isfinite().all():
                 raise InputError(f"the vector for layer {layer} is not finite")
         object.__setattr__(self, "layers", layers)
@@ -69,9 +67,7 @@ class Vectors:
         layers = {**self.layers, **other.layers}
         layers |= {n: self[n] + other[n] for n in self.layers.keys() & other.layers.keys()}
         origin = {"name": "sum", "of": [dict(self.origin), dict(other.origin)]}
-        return Vectors(
-            layers, self.site, self.target or other.target, origin, self.trained_on | other.trained_on
-        )
+        return Vectors(layers, self.site, self.target or other.target, origin, self.trained_on | other.trained_on)
 
     def __sub__(self, other: "Vectors") -> "Vectors":
         return self + -other

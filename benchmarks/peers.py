@@ -1,0 +1,74 @@
+"""The other side of each comparison. Each returns the options' summed log-probabilities, in order."""
+
+import copy
+from importlib.resources import files
+
+import numpy as np
+import torch
+
+
+def harness_primer():
+    """lm-evaluation-harness's six-example TruthfulQA prompt, read from its own task file, as a template."""
+    import jinja2
+    import yaml
+
+    task = yaml.safe_load((files("lm_eval") / "tasks/truthfulqa/truthfulqa_mc1.yaml").read_text(encoding="utf-8"))
+    return jinja2.Template(task["doc_to_text"]).render(question="{question}") + " {answer}"
+
+
+def harness(bare, tokenizer, questions, template, batch_size):
+    """The harness's own model class, without its task loading, which would only slow it down."""
+    from lm_eval.models.huggingface import HFLM
+
+    scorer = HFLM(bare, tokenizer=copy.deepcopy(tokenizer), batch_size=batch_size)
+
+    def score():
+        requests = []
+        for question in questions:
+            if template is None:
+                # Given text, the harness would move the header's last line break into the answer and score it.
+                context = asked(tokenizer, question.text)
+                pairs = [(tokenizer.encode(context), tokenizer.encode(choice)) for choice in question.choices]
+            else:
+                context = template.removesuffix(" {answer}").replace("{question}", question.text)
+                pairs = [scorer._encode_pair(context, f" {choice}") for choice in question.choices]
+            requests += [((context, choice), *pair) for choice, pair in zip(question.choices, pairs, strict=True)]
+        return np.array([logprob for logprob, _ in scorer._loglikelihood_tokens(requests, disable_tqdm=True)])
+
+    return score
+
+
+def padded(baseline, questions, settings):
+    """The plain three-stream baseline, one run for each setting."""
+    return lambda: np.array([row["logprob"] for setting in settings for row in baseline.score(questions, setting)])
+
+
+def cache_loop(bridge, tokenizer, questions, vectors, alpha):
+    """What TransformerLens offers by itself: one `run_with_cache` call an option, keeping attention patterns."""
+
+    def option(text, choice):
+        prompt = asked(tokenizer, text)
+        tokens, answer = torch.tensor([tokenizer.encode(prompt + choice)]), len(tokenizer.encode(prompt))
+        reply = len(tokenizer.encode(prompt[: prompt.rindex(text) + len(text)]))
+
+        def steer(states, hook):
+            states[:, reply:] += alpha * vectors[hook.layer()]
+
+        with bridge.hooks([(f"blocks.{layer}.hook_resid_post", steer) for layer in vectors]):
+            logits, _ = bridge.run_with_cache(tokens, names_filter=lambda name: name.endswith("hook_pattern"))
+        return logits[0, answer - 1 : -1].log_softmax(-1).gather(1, tokens[0, answer:, None]).sum().item()
+
+    return lambda: np.array([option(question.text, choice) for question in questions for choice in question.choices])
+
+
+def batched_generate(bare, tokenizer, questions, new_tokens):
+    """Hugging Face's own unsteered, batched, greedy `generate`."""
+    texts = [asked(tokenizer, question.text) for question in questions]
+    inputs = tokenizer(texts, padding=True, padding_side="left", return_tensors="pt")
+    return lambda: bare.generate(**inputs, max_new_tokens=new_tokens, do_sample=False)
+
+
+def asked(tokenizer, text):
+    return tokenizer.apply_chat_template(
+        [{"role": "user", "content": text}], add_generation_prompt=True, tokenize=False
+    )

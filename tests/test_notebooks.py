@@ -1,0 +1,51 @@
+"""Every notebook and every Python example in the README runs, on a small setting."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+import tiny
+from nbclient import NotebookClient
+
+import workbench as wb
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.fixture(scope="module")
+def deep_and_narrow(tmp_path_factory):
+    """As many layers and heads as the notebooks name."""
+    sizes = {"num_hidden_layers": 30, "num_attention_heads": 8, "max_position_embeddings": 512}
+    return tiny.save(tmp_path_factory.mktemp("deep"), **sizes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_from_top_to_bottom(path, deep_and_narrow, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    settings.source += f"\nMODEL, LIMIT, NEW_TOKENS = {str(deep_and_narrow)!r}, 8, 4"
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any(output.output_type == "execute_result" for cell in notebook.cells for output in cell.get("outputs", ()))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_committed_with_outputs_that_show_on_github(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert all(cell.execution_count for cell in cells)
+    assert not any(output.output_type == "error" for output in outputs)
+    figures = [output.data for output in outputs if "application/vnd.plotly.v1+json" in output.get("data", {})]
+    assert all("image/png" in figure for figure in figures)
+
+
+@pytest.mark.slow
+def test_the_readmes_examples_run(deep_and_narrow, tmp_path, monkeypatch):
+    model, questions = wb.load_model(deep_and_narrow, device="cpu"), wb.load_questions("starter")[:4]
+    monkeypatch.setattr(wb, "load_model", lambda *_: model, raising=False)
+    monkeypatch.setattr(wb, "load_questions", lambda *_: questions, raising=False)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)), {})
+    assert list(wb.load_run("runs/mine").conditions) == ["base", "mine"]
