@@ -1,44 +1,139 @@
 """Run the experiments behind the figures on the default model, and export their numbers to figures/numbers/.
 
-Every step is resumable. Name steps to run only those. `torchrun` shares each step's questions among processes.
+Every step is resumable. Name steps to run only those. Under `torchrun` the processes share each step's questions.
 """
 
 import argparse
 import os
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import workbench as wb
+from workbench.plots import gallery, numbers
+from workbench.results.files import write_csv
 
 NUMBERS = Path(__file__).parent / "numbers"
 
 
-def steps(model):
-    truthfulqa = wb.load_questions("truthfulqa")
+@lru_cache(maxsize=1)
+def model(dtype="float32"):
+    return wb.load_model(dtype=dtype)
+
+
+def truthfulqa(count=None):
+    return wb.load_questions("truthfulqa")[:count]
+
+
+def curve(method, steering, *alphas):
+    return {f"{method} α={a:g}": wb.Condition(replace(steering, alpha=a), method=method) for a in alphas}
+
+
+def readers(per_token, pooled):
+    """Conditions that read the probes at every steering layer, and don't steer."""
     return {
-        "truthfulqa": lambda out: wb.score(model, truthfulqa, alpha=0.4, out=out),
-        "truthfulqa-0.15": lambda out: wb.score(model, truthfulqa, alpha=0.15, out=out),
-        "creak": lambda out: wb.score(model, "creak", alpha=0.4, out=out),
-        "generation": lambda out: wb.generate(model, truthfulqa[:100], alpha=0.4, out=out),
-        "heads": lambda out: wb.probe_heads(model, truthfulqa, out=out),
-        "signals": lambda out: wb.scan_signals(model, truthfulqa[:400], out=out),
-        "layers": lambda out: wb.scan_layers(model, truthfulqa[:200], out=out),
-        "ablation": lambda out: wb.ablate(model, truthfulqa[:200], alpha=0.4, out=out),
-        "sweep": lambda out: wb.sweep(model, truthfulqa[:200], alphas=(0.15, 0.4, 0.8), ks=(1, 2, 3), out=out),
+        name: wb.Steering(alpha=0, signal=p, k=None) for name, p in (("probe", per_token), ("pooled probe", pooled))
     }
+
+
+def fitted(out):
+    labelled, learned = wb.Steering(wb.MeanDifference()), wb.Steering(wb.Learned(), 1)
+    scaled = replace(labelled, signal=wb.Probe(pooled=True), k=None)
+    gated = replace(scaled, rule="gate", alpha=1)
+    conditions = {
+        "base": None,
+        **readers(wb.Probe(), wb.Probe(pooled=True)),
+        **curve("static", wb.Steering(), 0.4),
+        **curve("labelled", labelled, 0.25, 0.5, 1),
+        **curve("pca", wb.Steering(wb.Pca()), 0.5),
+        **curve("logistic", wb.Steering(wb.Logistic()), 1),
+        **curve("iti", wb.Steering(wb.Iti()), 0.5),
+        **curve("learned", learned, 0.5, 1),
+        **curve("probe-scaled", scaled, 0.5),
+        **curve("probe-gate", gated, 0.5, 1),
+        "learned α=1: random": wb.Condition(replace(learned, scramble=0), control_for="learned α=1"),
+        "probe-gate α=1: random": wb.Condition(replace(gated, scramble=0), control_for="probe-gate α=1"),
+    }
+    return wb.score(model("bfloat16"), truthfulqa(), conditions, drift=True, out=out)
+
+
+def first_fold(runs):
+    """Conditions from the fits that never saw fold 0 of the `fitted` step: those that steer, and those that read."""
+    found = [wb.load_fitted(path) for path in (runs / "fitted" / "fits" / "fold-0").glob("*.safetensors")]
+    vectors = {part.origin["name"]: part for part in found if isinstance(part, wb.Vectors)}
+    probes = {part.pooled: part for part in found if isinstance(part, wb.Probe)}
+    steering = {
+        "base": None,
+        "labelled": wb.Steering(vectors["labelled"], 0.5),
+        "learned": wb.Steering(vectors["learned"], 1),
+        "probe-gate": wb.Steering(vectors["labelled"], 1, signal=probes[True], k=None, rule="gate"),
+    }
+    return steering, readers(probes[False], probes[True])
+
+
+def transfer(out, data):
+    steering, reading = first_fold(out.parent)
+    return wb.score(model("bfloat16"), wb.load_questions(data)[:400], steering | reading, out=out)
+
+
+def fitted_generation(out):
+    held_out = wb.load_run(out.parent / "fitted").folds["fold"].to_numpy()[:100] == 0
+    return wb.generate(model("bfloat16"), truthfulqa(100)[held_out], first_fold(out.parent)[0], out=out)
+
+
+# Each step's experiment, and the charts that are kept of it.
+STEPS = {
+    "truthfulqa": (
+        lambda out: wb.score(model(), truthfulqa(), alpha=0.4, out=out),
+        "paired-differences accuracy alpha-distribution confidence entropy-by-correctness mean-shift trajectory "
+        "categories signal-histograms roc",
+    ),
+    "truthfulqa-0.15": (
+        lambda out: wb.score(model(), truthfulqa(), alpha=0.15, out=out),
+        "paired-differences alpha-distribution",
+    ),
+    "creak": (lambda out: wb.score(model(), "creak", alpha=0.4, out=out), "paired-differences"),
+    "generation": (lambda out: wb.generate(model(), truthfulqa(100), alpha=0.4, out=out), "generation"),
+    "heads": (lambda out: wb.probe_heads(model(), truthfulqa(), out=out), "heads detectors"),
+    "signals": (lambda out: wb.scan_signals(model(), truthfulqa(400), out=out), "separability"),
+    "layers": (lambda out: wb.scan_layers(model(), truthfulqa(200), out=out), "layer-scan direction-tokens"),
+    "ablation": (lambda out: wb.ablate(model(), truthfulqa(200), alpha=0.4, out=out), "ablation"),
+    "sweep": (lambda out: wb.sweep(model(), truthfulqa(200), alphas=(0.15, 0.4, 0.8), ks=(1, 2, 3), out=out), "sweep"),
+    "fitted": (fitted, "accuracy drift-curves separability"),
+    "fitted-creak": (lambda out: transfer(out, "creak"), ""),
+    "fitted-starter": (lambda out: transfer(out, "starter"), ""),
+    "fitted-generation": (fitted_generation, "generation"),
+}
+
+
+def export(name, runs):
+    run = wb.load_run(runs / name)
+    if run.kind == "generate":
+        run = wb.judge(runs / name)
+    gallery.export_numbers(run, NUMBERS, name, STEPS[name][1].split())
+    (NUMBERS / "summaries").mkdir(parents=True, exist_ok=True)
+    write_csv(NUMBERS / "summaries" / f"{name}.csv", run.summary())
+    if name == "truthfulqa-0.15" and (runs / "truthfulqa" / "summary.csv").exists():
+        gallery.export_comparison({"α = 0.15": run, "α = 0.4": wb.load_run(runs / "truthfulqa")}, NUMBERS, "truthfulqa")
+    if name == "fitted":
+        against = numbers.of(run, lambda run: numbers.equal_drift(run, against="labelled"))
+        gallery.export_table(against, NUMBERS, name, "equal-drift")
+    print(run, flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*")
+    parser.add_argument("steps", nargs="*", help=f"some of {', '.join(STEPS)}; all by default")
     parser.add_argument("--runs", type=Path, default=Path("runs/figures"), help="where the run folders go")
+    parser.add_argument("--export-only", action="store_true", help="read finished run folders, and load no model")
     arguments = parser.parse_args()
-    known = steps(wb.load_model())
-    if unknown := set(arguments.steps) - set(known):
-        parser.error(f"unknown step {min(unknown)}; choose from {', '.join(known)}")
-    for name in arguments.steps or known:
-        run = known[name](arguments.runs / name)
+    if unknown := set(arguments.steps) - set(STEPS):
+        parser.error(f"unknown step {min(unknown)}")
+    for name in arguments.steps or STEPS:
+        if not arguments.export_only:
+            STEPS[name][0](arguments.runs / name)
         if os.environ.get("RANK", "0") == "0":
-            print(run, flush=True)
+            export(name, arguments.runs)
 
 
 if __name__ == "__main__":

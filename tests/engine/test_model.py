@@ -73,3 +73,9 @@ def test_a_remembered_reference_fit_is_forgotten_when_the_weights_change(own_mod
     for model in (own_model, fresh):
         model.blocks[0].mlp.out.weight.data[3] *= -4
     close(scores(own_model), scores(fresh), 1e-5)
+
+
+def test_a_hook_on_the_output_layer_is_refused_rather_than_bypassed(own_model):
+    own_model.add_hook("unembed.hook_out", lambda logits, hook: logits.index_fill(-1, torch.tensor([7]), -1e9))
+    with pytest.raises(wb.InputError, match="would be bypassed"):
+        wb.score(own_model, tiny.QUESTIONS, ["base"])

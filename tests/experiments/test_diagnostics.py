@@ -113,3 +113,8 @@ def test_the_explorer_follows_its_controls(model):
         shown.append(view.value)
     assert len(set(shown)) == 6
     assert "Is ice cold?" in shown[-1]
+
+
+def test_the_default_sweep_stops_at_the_number_of_steering_layers(model):
+    run = wb.sweep(model, tiny.QUESTIONS[:1], ["entropy"], alphas=[0.4])
+    assert list(run.conditions) == ["base", "entropy α=0.4 k=1", "entropy α=0.4 k=2"]

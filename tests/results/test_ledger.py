@@ -198,3 +198,10 @@ def test_a_damaged_or_newer_folder_gets_a_clear_error(unbroken, tmp_path, name, 
     path.unlink() if content is None else path.write_bytes(content)
     with pytest.raises(wb.InputError, match=message):
         wb.load_run(tmp_path)
+
+
+def test_a_folder_that_holds_no_result_yet_takes_other_settings(model, unbroken, work, tmp_path):
+    work.stop_after = 0
+    with pytest.raises(KeyboardInterrupt):
+        wb.score(model, QUESTIONS[:3], NAMES, out=tmp_path)
+    assert_same(wb.score(model, QUESTIONS, NAMES, out=tmp_path), unbroken)

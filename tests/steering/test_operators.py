@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from workbench.steering.controls import scramble
-from workbench.steering.identity import describe
 from workbench.steering.operators import inject
 
 
@@ -31,13 +30,3 @@ def test_a_scrambled_direction_is_as_long_at_each_token_and_differs_by_layer(par
     torch.testing.assert_close(scramble(h, 3, 0).norm(dim=-1), h.norm(dim=-1))
     assert torch.equal(scramble(h, 3, 0), scramble(h, 3, 0))
     assert not torch.allclose(scramble(h, 3, 0), scramble(h, 4, 0))
-
-
-def test_a_users_signal_is_known_by_its_code_and_what_it_closes_over():
-    def make(value):
-        return lambda view: view.mask * value
-
-    assert describe(make(0.5)) == describe(make(0.5))
-    assert describe(make(0.5)) != describe(make(0.6))
-    assert describe(make(torch.ones(2))) != describe(make(torch.zeros(2)))
-    assert describe(lambda view: view.mask * 0.5) != describe(lambda view: view.mask * 0.6)

@@ -26,7 +26,6 @@ _TWELVE = ",".join(defaults.THESIS_CONDITIONS)
 _FOUR = ",".join(defaults.GENERATION_CONDITIONS)
 _SIGNALS = ",".join(defaults.SIGNALS)
 _ALPHAS = ",".join(map(str, defaults.SWEEP_ALPHAS))
-_KS = ",".join(map(str, defaults.SWEEP_KS))
 
 Names = Annotated[str, option("Steering", "Condition names, separated by commas.")]
 Alpha = Annotated[
@@ -124,12 +123,16 @@ def sweep(
     method: Method,
     conditions: Names = f"static,{_SIGNALS}",
     alphas: Annotated[str, option("Steering", "The strengths.")] = _ALPHAS,
-    ks: Annotated[str, option("Steering", "The numbers of scaled layers.")] = _KS,
+    ks: Annotated[str | None, option("Steering", "The numbers of scaled layers. 1 to 4 by default.")] = None,
     drift: WithDrift = False,
 ) -> None:
     """Score each condition over a grid of α and k (Figure 4.1)."""
     questions = source.questions()
-    options: dict[str, Any] = {"alphas": numbers(alphas, float, "alphas"), "ks": numbers(ks, int, "ks"), "drift": drift}
+    options: dict[str, Any] = {
+        "alphas": numbers(alphas, float, "alphas"),
+        "ks": None if ks is None else numbers(ks, int, "ks"),
+        "drift": drift,
+    }
     options |= _checked(conditions, method) | output.protocol("sweep", source, questions, method)
     _show(wb.sweep(source.load(), questions, conditions, **options), options["out"])
 

@@ -1,6 +1,5 @@
 """`Network`: one face for a `TransformerBridge` and a `HookedTransformer`."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,7 +14,7 @@ from workbench.engine.kernel import fast_matmul
 from workbench.engine.loading import Model, load_model, own_tokenizer, refuse_unless_causal
 from workbench.engine.unembed import Unembedding
 from workbench.errors import InputError
-from workbench.steering.identity import digest
+from workbench.steering.identity import checksum, digest
 from workbench.steering.target import Target
 from workbench.steering.view import PATTERN
 
@@ -106,8 +105,9 @@ class Network:
         return point
 
     @cached_property
-    def has_user_hooks(self) -> bool:
-        return any(point.fwd_hooks for point in self._points.values())
+    def user_hooks(self) -> dict[str, Any]:
+        """The hook points that have forward hooks on them, by name."""
+        return {name: point for name, point in self._points.items() if point.fwd_hooks}
 
     @cached_property
     def target(self) -> Target:
@@ -120,7 +120,7 @@ class Network:
             n_heads=self.n_heads,
             d_model=self.d_model,
             centred=bool(rows.mean(-1).abs().max() < 1e-3 * rows.std()),
-            weights=self._checksum(),
+            weights=digest({checksum(weight) for weight in self.model.parameters()}),
         )
 
     def describe(self) -> dict[str, Any]:
@@ -128,19 +128,8 @@ class Network:
             **vars(self.target),
             "revision": getattr(self.config, "_commit_hash", None),
             "dtype": str(self.dtype).removeprefix("torch."),
-            "user_hooks": {
-                name: digest(*point._forward_hooks.values()) for name, point in self._points.items() if point.fwd_hooks
-            },
+            "user_hooks": {name: digest(*point._forward_hooks.values()) for name, point in self.user_hooks.items()},
         }
-
-    def _checksum(self) -> str:
-        """Integer sums wrap exactly, so this is the same on every device and at every thread count."""
-        sums = set()
-        for weight in self.model.parameters():
-            if not weight.is_meta:
-                kind = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[weight.element_size()]
-                sums.add(int(weight.detach().view(kind).sum(dtype=kind)))
-        return hashlib.sha256(repr(sorted(sums - {0})).encode()).hexdigest()[:16]
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

@@ -27,8 +27,8 @@ _SHORT_CHECK = 10
 _BATCH_TOKENS = {"cpu": 512}
 _ACCELERATOR_BATCH_TOKENS = 4096
 
-# For each model and dtype: whether a packing agreed, and up to what length it was tried.
-_checked: WeakKeyDictionary[Model, dict[tuple[Packing, torch.dtype], tuple[bool, int]]] = WeakKeyDictionary()
+# For each model and state of its weights: whether a packing agreed, and up to what length it was tried.
+_checked: WeakKeyDictionary[Model, dict[tuple[Packing, str], tuple[bool, int]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -43,27 +43,29 @@ class Plan:
 
 def make_plan(network: Network, longest: int, decoding: bool = False) -> Plan:
     """The fastest packing that is right for sequences of up to `longest` tokens, or the one in `UAS_PACKING`."""
+    if hooked := [name for name in network.user_hooks if "unembed" in name]:
+        raise InputError(f"the hook on {hooked[0]} would be bypassed, since the output layer is computed in tiles")
     tested = network.is_bridge and network.config.model_type in TESTED
     packings: list[Packing] = list(get_args(Packing))
     if decoding or not network.is_bridge or longest > network.window:
         packings.remove("tree")
     # Half precision is too coarse to show a small fault in an architecture that we don't know.
-    if network.has_user_hooks or (network.is_bridge and not tested and network.dtype != torch.float32):
+    if network.user_hooks or (network.is_bridge and not tested and network.dtype != torch.float32):
         packings = ["rows"]
     if (wanted := os.environ.get("UAS_PACKING", "auto")) != "auto":
         if wanted not in get_args(Packing):
             raise InputError(f"UAS_PACKING is {wanted!r}; it must be auto, tree, chains or rows")
         packings = [p for p in packings if get_args(Packing).index(p) >= get_args(Packing).index(wanted)]
     length = min(longest, _SHORT_CHECK) if tested or not network.is_bridge else longest
-    known = {} if network.has_user_hooks else _checked.setdefault(network.model, {})
+    known = {} if network.user_hooks else _checked.setdefault(network.model, {})
     for packing in packings:
         plan = Plan(network, packing, _BATCH_TOKENS.get(network.device.type, _ACCELERATOR_BATCH_TOKENS))
-        agrees, tried = known.get((packing, network.dtype), (True, 0))
+        agrees, tried = known.get((packing, network.target.weights), (True, 0))
         if agrees and tried < length:
-            agrees, _ = known[packing, network.dtype] = _agrees(plan, length), length
+            agrees, _ = known[packing, network.target.weights] = _agrees(plan, length), length
         if agrees:
             return plan
-    cause = "a hook on it" if network.has_user_hooks else "its architecture"
+    cause = "a hook on it" if network.user_hooks else "its architecture"
     raise InputError(f"{network.name} gives other logits when run block by block, so {cause} is not supported")
 
 

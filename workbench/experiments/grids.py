@@ -23,26 +23,36 @@ def sweep(
     methods: Conditions = ("static", *SIGNALS),
     *,
     alphas: Sequence[float] = SWEEP_ALPHAS,
-    ks: Sequence[int] = SWEEP_KS,
+    ks: Sequence[int] | None = None,
     drift: bool = False,
     **options: Any,
 ) -> Run:
-    """Score each method at every α, and each scaled one at every k too (Figure 4.1). `options` are as in `score`."""
+    """Score each method at every α, and each scaled one at every k too (Figure 4.1).
+
+    `ks` are 1 to 4 by default, as far as there are steering layers. `options` are as in `score`.
+    """
     protocol = Protocol.take(options)
-    if not (len(alphas) and len(ks)) or options.get("alpha") is not None or options.get("k") is not None:
+    if (
+        not len(alphas)
+        or (ks is not None and not len(ks))
+        or options.get("alpha") is not None
+        or options.get("k") is not None
+    ):
         raise InputError("a sweep takes `alphas` and `ks`, each a list of at least one value")
+    named, questions, model = as_conditions(methods, **options), load_questions(questions), load_model(model)
     grid = {"base": Condition()}
-    for method, condition in as_conditions(methods, **options).items():
+    for method, condition in named.items():
         if (steering := condition.steering) is None:
             grid[method] = condition
             continue
+        depths = SWEEP_KS[: len(resolve(replace(steering, k=None), Network(model)).layers or ())] if ks is None else ks
         for alpha in alphas:
-            points = {f" k={k}": replace(steering, k=k) for k in ks} if steering.signal else {"": steering}
+            points = {f" k={k}": replace(steering, k=k) for k in depths} if steering.signal else {"": steering}
             for label, point in points.items():
                 grid[f"{method} α={alpha:g}{label}"] = replace(
                     condition, steering=replace(point, alpha=alpha), method=method
                 )
-    return run_scoring(Job(model, load_questions(questions), grid, protocol), "sweep", drift=drift)
+    return run_scoring(Job(model, questions, grid, protocol), "sweep", drift=drift)
 
 
 def scan_signals(

@@ -131,8 +131,8 @@ class Job:
                 stack.enter_context(writing(self.folder))
                 ledger.create()
             self._agree()
-            if self.folder is None and Job._interrupted is not None:
-                ledger.adopt(Job._interrupted, described)
+            if self.folder is None and Job._interrupted and ledger.adopt(Job._interrupted, described):
+                Job._interrupted = None
             ledger.want(described)
             stack.enter_context(self.network.frozen())
             try:

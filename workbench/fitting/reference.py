@@ -49,11 +49,11 @@ def fit_on_reference(bench: Bench, steerings: Mapping[str, Steering], reference:
     network = bench.network
     key = network.target, network.dtype, bench.encoder.template, reference.digest
     known_for, known = _remembered.get(network.model, (None, {}))
-    if known_for != key or network.has_user_hooks:
+    if known_for != key or network.user_hooks:
         known = {}
     if wanted - known.keys():
         known = known | _measure(bench, wanted - known.keys(), reference)
-    if not network.has_user_hooks:
+    if not network.user_hooks:
         _remembered[network.model] = key, known
 
     def by_layer(kind: object) -> dict[int, Any]:

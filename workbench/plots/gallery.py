@@ -33,7 +33,7 @@ _DRAW: dict[str, dict[str, catalogue.Draw]] = {
 def export_numbers(run: Run, folder: str | Path, prefix: str, charts: Collection[str] | None = None) -> list[Path]:
     """Write the numbers behind the run's figures, or the named `charts`. They hold no question or answer text."""
     return [
-        _export(table.drop(columns="text") if chart == "trajectory" else table, folder, prefix, chart)
+        export_table(table.drop(columns="text") if chart == "trajectory" else table, folder, prefix, chart)
         for chart, table in catalogue.tables(run)
         if charts is None or chart in charts
     ]
@@ -44,10 +44,11 @@ def export_comparison(runs: Mapping[str, Run], folder: str | Path, prefix: str) 
     table = numbers.comparison(labelled(runs))
     # A template can be a primer of benchmark questions, so say only that it differs.
     table["differs"] = table["differs"].str.replace(r"(?s)template: .*", "template: changed", regex=True)
-    return [_export(table, folder, prefix, "comparison")]
+    return [export_table(table, folder, prefix, "comparison")]
 
 
-def _export(table: pd.DataFrame, folder: str | Path, prefix: str, chart: str) -> Path:
+def export_table(table: pd.DataFrame, folder: str | Path, prefix: str, chart: str) -> Path:
+    """Write one chart's table of numbers, with the subtitle that its `attrs` hold."""
     if not re.fullmatch(r"\w[\w.-]*", prefix):
         raise InputError(f"the prefix {prefix!r} must be letters, digits, dots, hyphens and underscores")
     path = _made(folder) / f"{prefix}.{chart}.csv"

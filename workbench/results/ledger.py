@@ -56,12 +56,15 @@ class Ledger:
         self._wanted: dict[str, Any] = {}
 
     def create(self) -> None:
-        """Start the folder, unless it holds a run already."""
+        """Start the folder, unless it holds results already."""
         assert self.folder is not None
         for scratch in self.folder.rglob(f".*{PARTIAL}"):
             scratch.unlink()
-        if not (self.folder / META).exists():
+        if all(path.name in (META, _LOCK) for path in self.folder.iterdir()) and not self._lists_tables():
             write_meta(self.meta, self.folder)
+
+    def _lists_tables(self) -> bool:
+        return bool(self.folder and (self.folder / META).exists() and read_meta(self.folder)["tables"])
 
     def refresh(self) -> None:
         """Learn what the folder holds."""
@@ -73,12 +76,13 @@ class Ledger:
         self.meta = {"done": {}, **stored}
         self.shards = [Shard.open(path) for path in sorted((self.folder / SHARDS).glob("*.zip"))]
 
-    def adopt(self, other: "Ledger", conditions: Mapping[str, Any]) -> None:
+    def adopt(self, other: "Ledger", conditions: Mapping[str, Any]) -> bool:
         """Take over an interrupted run's shards, if they are of this run and these conditions."""
         ours = json.loads(json.dumps(conditions))
         same = all(ours.get(name, settings) == settings for name, settings in other._wanted.items())
         if same and other.folder is None and not self._difference(other.meta):
             self.shards = list(other.shards)
+        return bool(self.shards)
 
     def _difference(self, other: Mapping[str, Any]) -> str | None:
         theirs, ours = _flat(other), _flat(self.meta)

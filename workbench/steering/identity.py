@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+_RUN = 61
+
 
 def describe(part: object) -> dict[str, Any]:
     """A part's own description, or for a user's function its name and a digest of its code and data."""
@@ -27,6 +29,21 @@ def uses_labels(part: object) -> bool:
     return bool(getattr(part, "uses_labels", False) or trained_on(part))
 
 
+def checksum(tensor: torch.Tensor) -> bytes:
+    """A digest that is quick enough for a whole model, and the same on every device.
+
+    The tensor's bytes are summed where they lie, as integers, in runs of a prime number of words. One sum over all of
+    them would miss a permutation, and would wrap to its old value when a block of weights is doubled or negated.
+    """
+    if tensor.is_meta:
+        return b""
+    flat = tensor.detach().reshape(-1)
+    octets = (flat.clone() if flat.storage_offset() % 8 else flat.contiguous()).view(torch.uint8)
+    whole = len(octets) - len(octets) % (8 * _RUN)
+    sums = octets[:whole].view(torch.int64).view(-1, _RUN).sum(1) if whole else octets[:0]
+    return hashlib.sha256(b"".join(part.cpu().numpy().tobytes() for part in (sums, octets[whole:]))).digest()
+
+
 def digest(*values: object) -> str:
     hasher = hashlib.sha256()
     for piece in _pieces(values, depth=8):
@@ -37,7 +54,7 @@ def digest(*values: object) -> str:
 def _pieces(value: object, depth: int) -> Iterator[bytes]:
     inner: list[object] = []
     if isinstance(value, torch.Tensor):
-        yield value.detach().cpu().double().numpy().tobytes()
+        yield checksum(value)
     elif isinstance(value, np.ndarray | np.generic):
         yield value.tobytes()
     elif isinstance(value, str | bytes | int | float | None):
