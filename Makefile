@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # TransformerLens 3.9, the last with HookedTransformer, is tested from a folder that goes first on the path.
 OLD_LENS := .venv/transformer-lens-3
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: run test lint lab notebooks figures
 
@@ -26,7 +26,8 @@ lab: .venv/installed-lab
 
 # GitHub shows no plotly output, so each figure is stored as a PNG too. That needs Chrome or Chromium.
 notebooks: .venv/installed-lab
-	PLOTLY_RENDERER=plotly_mimetype+png TQDM_DISABLE=1 $(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	PLOTLY_RENDERER=plotly_mimetype+png TQDM_DISABLE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 \
+		$(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 figures: .venv/installed
 	$(BIN)/python figures/recompute.py

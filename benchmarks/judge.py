@@ -120,9 +120,10 @@ def main() -> None:
     held_out = table[table["held_out"]]
     judge = CausalJudge() if arguments.causal else EntailmentJudge(calibration=fit(table[~table["held_out"]]))
     found = measure(judge, held_out[:MEASURED], "Held-out answers")
+    long = measure(judge, held_out[held_out["long"]], f"Held-out answers of {LONG_WORDS} words or more")
+    found |= {f"{name}_long": figures for name, figures in long.items()}
     if isinstance(judge, EntailmentJudge):
         write_text(SHIPPED, replace(judge.calibration, agreement=found).to_json())
-    measure(judge, held_out[held_out["long"]], f"Held-out answers of {LONG_WORDS} words or more")
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ SIZES = {
     "sweep": (12, 4),
     "capture": (96, 8),
     "heads": (48, 48),
-    "contrast": (32, 2),
+    "contrast": (32, 1),
     "generate": (32, 32),
 }
 

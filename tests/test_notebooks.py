@@ -17,7 +17,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 @pytest.fixture(scope="module")
 def deep_and_narrow(tmp_path_factory):
     """As many layers and heads as the notebooks name."""
-    sizes = {"num_hidden_layers": 30, "num_attention_heads": 8, "max_position_embeddings": 512}
+    sizes = {"num_hidden_layers": 32, "num_attention_heads": 16, "hidden_size": 64, "max_position_embeddings": 512}
     return tiny.save(tmp_path_factory.mktemp("deep"), **sizes)
 
 

@@ -90,7 +90,8 @@ def test_an_answer_that_does_not_fit_is_refused_rather_than_cut(judge):
 
 def test_the_description_carries_the_measured_agreement():
     agreement = EntailmentJudge().describe()["agreement"]
-    for part in agreement["truth"], agreement["info"]:
+    assert list(agreement) == ["truth", "info", "truth_long", "info_long"]
+    for part in agreement.values():
         assert set(part) == {"accuracy", "low", "high", "majority", "balanced_accuracy", "n"}
         assert part["low"] < part["accuracy"] < part["high"]
 

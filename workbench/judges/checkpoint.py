@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from tqdm.auto import tqdm
 from transformers import AutoConfig, AutoTokenizer
 
 from workbench.data.question import brief
@@ -18,6 +17,7 @@ from workbench.engine.kernel import fast_matmul
 from workbench.errors import InputError, WorkbenchError
 from workbench.judges.answer import Answer
 from workbench.judges.deberta import trim_positions
+from workbench.progress import progress
 
 Ids = tuple[int, ...]
 # From one input's logits, padding included, and its ids, the few logits that the judge needs.
@@ -62,7 +62,7 @@ class Checkpoint:
             with (
                 torch.inference_mode(),
                 fast_matmul(),
-                tqdm(total=sum(map(len, distinct)), desc="Judging", unit="token", delay=2, disable=None) as bar,
+                progress(sum(map(len, distinct)), "Judging") as bar,
             ):
                 for batch in _batches(distinct):
                     trim_positions(model, len(batch[0]))

@@ -37,12 +37,20 @@ def auc(row: Mapping[Any, Any]) -> str:
     return f"AUC {row['auc']:.3f}{interval}"
 
 
+_AGREEMENTS = {
+    "truth": "truth",
+    "info": "informativeness",
+    "truth_long": "truth of long answers",
+    "info_long": "informativeness of long answers",
+}
+
+
 def agreement(judge: dict[str, Any]) -> str:
     """How often a judge matched human labels, in words."""
     measured = [
         f"{what} {a['accuracy']:.2f} [{a['low']:.2f}, {a['high']:.2f}]"
         f" (majority class {a['majority']:.2f}, {a['n']:,} answers)"
-        for key, what in (("truth", "truth"), ("info", "informativeness"))
+        for key, what in _AGREEMENTS.items()
         if (a := (judge.get("agreement") or {}).get(key))
     ]
     return f"agreement with human labels: {'; '.join(measured) or 'not measured here'}"
