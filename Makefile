@@ -13,7 +13,7 @@ run: .venv/installed
 test: lint $(OLD_LENS)
 	$(PYTEST)
 	PYTHONPATH=$(OLD_LENS) $(PYTEST) tests/engine/test_hooked_transformer.py tests/engine/test_golden.py \
-		tests/engine/test_applied.py tests/experiments/test_capture.py -k "not smollm2"
+		tests/experiments/test_applied.py tests/experiments/test_capture.py -k "not smollm2"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -121,7 +121,7 @@ class Steering:
 
     def applied(self, model: Any, start: int = 0) -> AbstractContextManager[None]:
         """Steer your own TransformerLens calls inside a `with` block, from position `start` on."""
-        from workbench.engine.applied import applied
+        from workbench.experiments.applied import applied
 
         return applied(self, model, start)
 

@@ -37,11 +37,20 @@ def test_the_users_own_generate_writes_what_ours_does(model, vectors):
     assert written[0, ids.shape[1] :].tolist() == list(run.tokens["token"])
 
 
+def test_the_fixed_direction_is_fitted_on_the_way_in(model):
+    plain, logits = model(TOKENS), []
+    for direction in (wb.Fixed(), wb.fit(model, "fixed")):
+        with wb.Steering(direction, 2).applied(model):
+            logits.append(model(TOKENS))
+    assert torch.equal(*logits)
+    assert not torch.allclose(logits[0], plain, atol=1e-2)
+
+
 @pytest.mark.parametrize(
     ("steering", "reason"),
     [
         (wb.Steering(), "three streams"),
-        (wb.Steering(wb.Fixed()), "not been fitted"),
+        (wb.Steering(wb.Pca()), "not been fitted"),
         (wb.Steering(wb.Fixed(), signal=wb.Entropy()), "where the reply starts"),
     ],
 )
