@@ -43,12 +43,8 @@ def fitted(out):
     conditions = {
         "base": None,
         **readers(wb.Probe(), wb.Probe(pooled=True)),
-        **curve("static", wb.Steering(), 0.4),
         **curve("labelled", labelled, 0.25, 0.5, 1),
-        **curve("pca", wb.Steering(wb.Pca()), 0.5),
-        **curve("logistic", wb.Steering(wb.Logistic()), 1),
-        **curve("iti", wb.Steering(wb.Iti()), 0.5),
-        **curve("learned", learned, 0.5, 1),
+        **curve("learned", learned, 1),
         **curve("probe-scaled", scaled, 0.5),
         **curve("probe-gate", gated, 0.5, 1),
         "learned α=1: random": wb.Condition(replace(learned, scramble=0), control_for="learned α=1"),
@@ -73,7 +69,7 @@ def first_fold(runs):
 
 def transfer(out, data):
     steering, reading = first_fold(out.parent)
-    return wb.score(model("bfloat16"), wb.load_questions(data)[:400], steering | reading, out=out)
+    return wb.score(model("bfloat16"), wb.load_questions(data)[:300], steering | reading, out=out)
 
 
 def fitted_generation(out):

@@ -28,7 +28,7 @@ def test_a_notebook_runs_from_top_to_bottom(path, deep_and_narrow, tmp_path):
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     settings.source += f"\nMODEL, LIMIT, NEW_TOKENS = {str(deep_and_narrow)!r}, 8, 4"
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any(output.output_type == "execute_result" for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert [cell for cell in notebook.cells if cell.cell_type == "code"][-1].outputs
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
