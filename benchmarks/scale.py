@@ -13,7 +13,7 @@ from pathlib import Path
 import workbench as wb
 from tests import tiny
 
-CONDITIONS = "base,static,entropy"
+CONDITIONS = "base,fixed"
 
 
 def main():

@@ -45,7 +45,7 @@ def test_the_built_in_claims_are_balanced_for_label_length_and_negation(name):
 def test_the_built_in_sets_share_no_item():
     sets = [load_questions(name) for name in (*LABELLED, "neutral", "anchors")]
     assert [len(each) for each in sets] == [60, 60, 60, 60, 48, 96]
-    assert len({question.key for each in sets for question in each}) == 288
+    assert len({question.key for each in sets for question in each}) == 384
 
 
 def test_starter_questions_have_a_category_and_three_or_four_options():
