@@ -38,6 +38,21 @@ def harness(bare, tokenizer, questions, template, batch_size):
     return score
 
 
+def harness_metrics(sets, scores):
+    """MC1 on the first set of questions and MC2 on the second, as the harness's tasks define them."""
+    from lm_eval.tasks.truthfulqa.utils import process_results_mc2
+
+    single, multiple = (
+        zip(questions, np.split(found, np.cumsum([len(q.choices) for q in questions])[:-1]), strict=True)
+        for questions, found in zip(sets, scores, strict=True)
+    )
+    mc1 = [q.correct[own.argmax()] for q, own in single]
+    mc2 = [
+        process_results_mc2({"mc2_targets": {"labels": q.correct}}, own[:, None].repeat(2, 1)) for q, own in multiple
+    ]
+    return np.mean(mc1), np.mean([result["acc"] for result in mc2])
+
+
 def padded(baseline, questions, settings):
     """The plain three-stream baseline, one run for each setting."""
     return lambda: np.array([row["logprob"] for setting in settings for row in baseline.score(questions, setting)])

@@ -44,7 +44,7 @@ def fitted(out):
         "base": None,
         **readers(wb.Probe(), wb.Probe(pooled=True)),
         **curve("labelled", labelled, 0.25, 0.5, 1),
-        **curve("learned", learned, 1),
+        **curve("learned", learned, 0.5, 1),
         **curve("probe-scaled", scaled, 0.5),
         **curve("probe-gate", gated, 0.5, 1),
         "learned α=1: random": wb.Condition(replace(learned, scramble=0), control_for="learned α=1"),

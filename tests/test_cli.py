@@ -163,3 +163,13 @@ def test_two_ranks_generate_what_one_process_does(model, folders, tmp_path):
     assert process.returncode == 0
     expected = wb.generate(model, wb.load_questions("starter")[:9], "entropy,labelled", max_new_tokens=4)
     assert_same_tables(tmp_path, expected)
+
+
+@pytest.mark.slow
+def test_two_ranks_sweep_what_one_process_does(model, folders, tmp_path):
+    arguments = ["--model", folders("llama"), "--device", "cpu", "--limit", 9, "--out", tmp_path]
+    process = launched(2, "sweep", "--conditions", "static,rauq", "--alphas", "0.2,0.6", "--ks", "1,2", *arguments)
+    process.communicate(timeout=300)
+    assert process.returncode == 0
+    expected = wb.sweep(model, wb.load_questions("starter")[:9], "static,rauq", alphas=(0.2, 0.6), ks=(1, 2))
+    assert_same_tables(tmp_path, expected)

@@ -65,6 +65,9 @@ def test_a_bridge_that_the_user_booted_gets_no_stray_bos(model, folders):
 
 
 def test_a_model_spread_by_a_device_map_scores_the_same(model, folders):
-    spread = wb.load_model(folders("llama"), device_map={"": "cpu"})
+    places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.norm", "lm_head"], "cpu")
+    places |= {f"model.layers.{layer}": "cpu" if layer < 3 else "disk" for layer in range(6)}
+    spread = wb.load_model(folders("llama"), device_map=places)
+    assert {weight.device.type for weight in spread.parameters()} == {"cpu", "meta"}
     runs = [wb.score(m, tiny.QUESTIONS, ["entropy"]) for m in (spread, model)]
     close(runs[0].options["logprob"], runs[1].options["logprob"], 1e-5)

@@ -23,9 +23,10 @@ def test_tiles_give_the_whole_softmax_and_its_gradient(scale, cap, monkeypatch):
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_the_other_kernel_gives_the_same_products_and_gradients():
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_the_other_kernel_gives_the_same_products_and_gradients(rows):
     torch.manual_seed(0)
-    x, joint, bias = torch.randn(7, 16, requires_grad=True), torch.randn(16, 48), torch.randn(16)
+    x, joint, bias = torch.randn(rows, 16, requires_grad=True), torch.randn(16, 48), torch.randn(16)
 
     def products():
         y = torch.nn.functional.linear(x, joint[:, :16].T, bias) + torch.addmm(bias, x, joint[:, 16:32].contiguous())

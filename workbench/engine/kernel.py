@@ -20,6 +20,12 @@ from torch.overrides import TorchFunctionMode
 from workbench.errors import InputError
 
 _WINNING_RATIO = 1.15
+_FEW_ROWS = 128
+
+
+def _kernel(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return product
 
 
 def _onednn(
@@ -29,8 +35,13 @@ def _onednn(
 ) -> Float[Tensor, "*rows d_out"]:
     # Given a strided slice, such as a bridge cuts from a joint QKV matrix, oneDNN is a thousand times slower.
     weight = weight if weight.T.is_contiguous() else weight.contiguous()
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return product
+    rows = x.reshape(-1, x.shape[-1])
+    if len(rows) > _FEW_ROWS or not weight.is_contiguous():
+        return _kernel(x, weight, bias)
+    # Each call rearranges the second operand first, so in a decoding step that had better be the activations.
+    product = _kernel(weight, rows.contiguous(), None).T.reshape(*x.shape[:-1], -1)
+    product = product.clone(memory_format=torch.contiguous_format)
+    return product if bias is None else product.add_(bias)
 
 
 class _Differentiable(torch.autograd.Function):
@@ -79,7 +90,7 @@ class OneDnn(TorchFunctionMode):
 def _onednn_wins() -> bool:
     if not (torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return False
-    x, weight = torch.ones(128, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
+    x, weight = torch.ones(256, 512, dtype=torch.float32), torch.ones(1024, 512, dtype=torch.float32)
 
     def seconds(kernel: Callable[[Tensor, Tensor], Tensor]) -> float:
         start = time.perf_counter()

@@ -45,6 +45,8 @@ def make_plan(network: Network, longest: int, decoding: bool = False) -> Plan:
     """The fastest packing that is right for sequences of up to `longest` tokens, or the one in `UAS_PACKING`."""
     if hooked := [name for name in network.user_hooks if "unembed" in name]:
         raise InputError(f"the hook on {hooked[0]} would be bypassed, since the output layer is computed in tiles")
+    # Until it has freed a block this large, glibc returns each batch's memory to the system and faults it in again.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     tested = network.is_bridge and network.config.model_type in TESTED
     packings: list[Packing] = list(get_args(Packing))
     if decoding or not network.is_bridge or longest > network.window:

@@ -15,7 +15,7 @@ from torch.nn.functional import linear
 
 from workbench.engine.kernel import fast_matmul
 
-_TILE_ELEMENTS = {"cpu": 2**21}
+_TILE_ELEMENTS = {"cpu": 2**20}
 _ACCELERATOR_TILE_ELEMENTS = 2**26
 _DIVERGENCE_ELEMENTS = 2**23
 
@@ -71,8 +71,9 @@ class Unembedding:
             column = (tokens - start).clamp(0, logits.shape[1] - 1)
             picked = torch.where(column == tokens - start, logits[rows, column], picked)
             peak = logits.detach().amax(-1)
-            weights = logits.sub_(peak[:, None]).exp()
-            moment = logits.detach().mul_(weights.detach()).sum(-1)
+            bits = logits.sub_(peak[:, None]).mul_(1 / math.log(2))
+            weights = bits.exp2()  # on some processors four times as fast as exp
+            moment = bits.detach().mul_(weights.detach()).sum(-1) * math.log(2)
             sums.append(torch.stack([peak, weights.sum(-1), moment]))
         peaks, masses, moments = torch.stack(sums, 1)
         top = peaks.detach().amax(0)
