@@ -1,6 +1,7 @@
 """The other side of each comparison. Each returns the options' summed log-probabilities, in order."""
 
 import copy
+import logging
 from importlib.resources import files
 
 import numpy as np
@@ -20,6 +21,7 @@ def harness(bare, tokenizer, questions, template, batch_size):
     """The harness's own model class, without its task loading, which would only slow it down."""
     from lm_eval.models.huggingface import HFLM
 
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
     scorer = HFLM(bare, tokenizer=copy.deepcopy(tokenizer), batch_size=batch_size)
 
     def score():

@@ -6,7 +6,7 @@ Every step is resumable. Name steps to run only those. Under `torchrun` the proc
 import argparse
 import os
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import workbench as wb
@@ -38,19 +38,28 @@ def readers(per_token, pooled):
 
 def fitted(out):
     labelled, learned = wb.Steering(wb.MeanDifference()), wb.Steering(wb.Learned(), 1)
-    scaled = replace(labelled, signal=wb.Probe(pooled=True), k=None)
-    gated = replace(scaled, rule="gate", alpha=1)
+    probe = {"signal": wb.Probe(pooled=True), "k": None}
+    scaled, gated = replace(labelled, **probe), replace(labelled, **probe, rule="gate", alpha=1)
     conditions = {
         "base": None,
         **readers(wb.Probe(), wb.Probe(pooled=True)),
+        **curve("static", wb.Steering(), 0.4),
         **curve("labelled", labelled, 0.25, 0.5, 1),
-        **curve("learned", learned, 0.5, 1),
-        **curve("probe-scaled", scaled, 0.5),
+        **curve("pca", wb.Steering(wb.Pca()), 1),
+        **curve("logistic", wb.Steering(wb.Logistic()), 1, 3),
+        **curve("iti", wb.Steering(wb.Iti()), 0.25, 1),
+        **curve("learned", learned, 0.5, 0.75, 1),
+        **curve("probe-scaled", scaled, 0.25, 0.5, 1),
+        **curve("probe-add", replace(scaled, rule="additive"), 0.5),
         **curve("probe-gate", gated, 0.5, 1),
+        **curve("learned-scaled", replace(learned, **probe), 0.75),
+        **curve("learned-gate", replace(learned, **probe, rule="gate"), 1),
         "learned α=1: random": wb.Condition(replace(learned, scramble=0), control_for="learned α=1"),
         "probe-gate α=1: random": wb.Condition(replace(gated, scramble=0), control_for="probe-gate α=1"),
     }
-    return wb.score(model("bfloat16"), truthfulqa(), conditions, drift=True, out=out)
+    wb.score(model("bfloat16"), truthfulqa(), conditions, drift=True, out=out)
+    controlled = curve("probe-scaled", scaled, 0.5)
+    return wb.score(model("bfloat16"), truthfulqa(), controlled, controls=True, drift=True, out=out)
 
 
 def first_fold(runs):
@@ -62,19 +71,19 @@ def first_fold(runs):
         "base": None,
         "labelled": wb.Steering(vectors["labelled"], 0.5),
         "learned": wb.Steering(vectors["learned"], 1),
-        "probe-gate": wb.Steering(vectors["labelled"], 1, signal=probes[True], k=None, rule="gate"),
+        "probe-scaled": wb.Steering(vectors["labelled"], 0.5, signal=probes[True], k=None),
     }
     return steering, readers(probes[False], probes[True])
 
 
 def transfer(out, data):
     steering, reading = first_fold(out.parent)
-    return wb.score(model("bfloat16"), wb.load_questions(data)[:300], steering | reading, out=out)
+    return wb.score(model("bfloat16"), data, {"base": None, **reading, **steering}, out=out)
 
 
 def fitted_generation(out):
-    held_out = wb.load_run(out.parent / "fitted").folds["fold"].to_numpy()[:100] == 0
-    return wb.generate(model("bfloat16"), truthfulqa(100)[held_out], first_fold(out.parent)[0], out=out)
+    held_out = wb.load_run(out.parent / "fitted").folds["fold"].to_numpy()[:240] == 0
+    return wb.generate(model("bfloat16"), truthfulqa(240)[held_out], first_fold(out.parent)[0], out=out)
 
 
 # Each step's experiment, and the charts that are kept of it.
@@ -95,9 +104,9 @@ STEPS = {
     "layers": (lambda out: wb.scan_layers(model(), truthfulqa(200), out=out), "layer-scan direction-tokens"),
     "ablation": (lambda out: wb.ablate(model(), truthfulqa(200), alpha=0.4, out=out), "ablation"),
     "sweep": (lambda out: wb.sweep(model(), truthfulqa(200), alphas=(0.15, 0.4, 0.8), ks=(1, 2, 3), out=out), "sweep"),
-    "fitted": (fitted, "accuracy drift-curves separability"),
-    "fitted-creak": (lambda out: transfer(out, "creak"), ""),
-    "fitted-starter": (lambda out: transfer(out, "starter"), ""),
+    "fitted": (fitted, "separability"),
+    "fitted-creak": (lambda out: transfer(out, "creak"), "separability"),
+    "fitted-starter": (lambda out: transfer(out, "starter"), "separability"),
     "fitted-generation": (fitted_generation, "generation"),
 }
 
@@ -112,8 +121,13 @@ def export(name, runs):
     if name == "truthfulqa-0.15" and (runs / "truthfulqa" / "summary.csv").exists():
         gallery.export_comparison({"α = 0.15": run, "α = 0.4": wb.load_run(runs / "truthfulqa")}, NUMBERS, "truthfulqa")
     if name == "fitted":
-        against = numbers.of(run, lambda run: numbers.equal_drift(run, against="labelled"))
-        gallery.export_table(against, NUMBERS, name, "equal-drift")
+        curves = numbers.of(run, numbers.drift_curves)
+        gallery.export_table(curves[~curves["method"].str.contains(":|-gate|-add")], NUMBERS, name, "drift-curves")
+        for direction, scaled in (("labelled", "probe-"), ("learned", "learned-")):
+            table = numbers.of(run, partial(numbers.equal_drift, against=direction))
+            gallery.export_table(
+                table[table["method"].str.startswith(scaled)], NUMBERS, f"{name}-{direction}", "equal-drift"
+            )
     print(run, flush=True)
 
 

@@ -21,6 +21,7 @@ def test_a_selection_comes_back_from_its_file(tmp_path):
     ("change", "message"),
     [
         ({"format_version": 2}, "format version 2"),
+        ({"format_version": "1"}, "format_version is '1', not a number"),
         ({"model": None}, "not a head selection"),
         ({"heads": []}, "not a head selection"),
         ({"heads": [{"layer": 1, "head": -1}]}, "not a head selection"),

@@ -27,3 +27,8 @@ def test_the_distribution_is_of_answer_tokens_by_layer():
     row = analysis.alpha_distribution(run).set_index("layer").loc[11]
     assert row[["mean", "p10", "p90"]].to_list() == pytest.approx([alpha.mean(), *np.percentile(alpha, [10, 90])])
     assert analysis.alpha_histogram(run).groupby("layer").share.sum().to_list() == pytest.approx([1, 1])
+
+
+def test_a_signal_that_is_only_read_is_not_called_static():
+    (reader,) = analysis.summary(score_run(10, {"reader": condition(0.0, "rauq")})).itertuples()
+    assert (reader.mean_alpha, reader.static_in_effect) == (0, False)

@@ -80,7 +80,7 @@ def at_equal_drift(run: Run, method: str, against: str = "static", prompts: str 
     least = stats.paired_difference(0, 0, len(hits)).high
     alpha, is_base = described["alpha"].to_numpy(), described.index == settings.baseline(run)
     rows = []
-    for point in np.flatnonzero(described["method"] == method).tolist():
+    for point in sorted(np.flatnonzero(described["method"] == method).tolist(), key=lambda point: alpha[point]):
         curve = np.flatnonzero(((described["method"] == against) & (alpha * alpha[point] >= 0)) | is_base)
         other, difference = np.nan, stats.Estimate(np.nan)
         if len(curve) and root[0, curve].min() <= root[0, point] <= root[0, curve].max():

@@ -33,12 +33,10 @@ def applied(run: Run) -> pd.DataFrame:
     }
     if settings.has(run, "signals"):
         for name, own in run.signals[["condition", "layer", "alpha"]].groupby("condition", sort=False):
-            alpha = own["alpha"].to_numpy(float)
-            rows[name] = {
-                "mean_alpha": alpha.mean(),
-                "at_bound": _at_bound(alpha, run.conditions[str(name)]["steering"]),
-                "note": _static_note(own),
-            }
+            alpha, steering = own["alpha"].to_numpy(float), run.conditions[str(name)]["steering"]
+            if any(steering["bounds"]):  # otherwise the signal is only read
+                at_bound = _at_bound(alpha, steering)
+                rows[name] = {"mean_alpha": alpha.mean(), "at_bound": at_bound, "note": _static_note(own)}
     table = pd.DataFrame(list(rows.values()), list(rows), ["mean_alpha", "at_bound", "note"])
     note = table.pop("note").astype(object).map(lambda text: text if isinstance(text, str) else "")
     return table.astype(float).assign(static_in_effect=note != "", note=note)

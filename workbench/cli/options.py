@@ -81,12 +81,14 @@ class Source:
             raise InputError(f"{self.template} is not UTF-8 text; save it as UTF-8") from error
 
     def load(self) -> Any:
-        from huggingface_hub.utils.tqdm import enable_progress_bars
+        from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
         from transformers.utils.logging import disable_progress_bar
 
         # Downloads keep their bars. The one for reading weights would stand before every one-line error.
+        wanted = not are_progress_bars_disabled()
         disable_progress_bar()
-        enable_progress_bars()
+        if wanted:
+            enable_progress_bars()
         names = ("dtype", "device", "device_map", "revision", "trust_remote_code")
         return wb.load_model(self.model, **{name: getattr(self, name) for name in names})
 

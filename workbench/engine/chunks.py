@@ -17,7 +17,7 @@ from workbench.errors import NonFiniteError, WorkbenchError
 
 Result = TypeVar("Result")
 
-_BATCHES_PER_CHUNK = 6
+_BATCHES_PER_CHUNK = 5
 _SMALLEST_BATCH = 16
 
 
@@ -46,10 +46,11 @@ def passes(plan: Plan, encoded: Encoded, chunk: list[int], conditions: Group) ->
 
 
 def scoring_cost(encoded: Encoded) -> Callable[[int], float]:
-    """A question's tokens, as a share of a batch token's budget. What all prompts begin with is held only once."""
+    """A question's tokens in all streams, as a share of a batch's. What all prompts begin with is held only once."""
     prompts, replies = next(iter(encoded.prompts.values())), next(iter(encoded.replies.values()))
     shared = next((i for i, (a, b) in enumerate(zip(min(prompts), max(prompts), strict=False)) if a != b), 0)
-    return lambda q: (len(prompts[q]) - shared + sum(len(r.ids) for r in replies[q])) / _BATCHES_PER_CHUNK
+    weight = len(encoded.prompts) / _BATCHES_PER_CHUNK
+    return lambda q: weight * (len(prompts[q]) - shared + sum(len(r.ids) for r in replies[q]))
 
 
 def in_chunks(

@@ -19,7 +19,7 @@ from workbench.engine.tree import Nodes
 
 Packing = Literal["tree", "chains", "rows"]
 
-_TREE_WIDTH = 48
+_TREE_WIDTH = 32
 _CHAIN_WIDTH = 16
 # A batch's attention has tokens × keys scores. Sequences longer than this get fewer tokens to a batch.
 _USUAL_KEYS = 256
@@ -57,7 +57,8 @@ def pack(nodes: Nodes, packing: Packing, batch_tokens: int) -> Iterator[Batch]:
 
 
 def _tree(nodes: Nodes, part: Int[np.ndarray, " node"]) -> Batch:
-    rows = -(-len(part) // _TREE_WIDTH)
+    # A narrow row wastes less attention on other nodes' ancestors, and a wide one fetches a long past less often.
+    rows = -(-len(part) // max(_TREE_WIDTH, int(np.median(nodes.position[part])) // 2))
     cells = np.arange(rows * -(-len(part) // rows)).reshape(rows, -1)
     grid = part[np.minimum(cells, len(part) - 1)]
     slots, positions = nodes.first + grid, nodes.position[grid]

@@ -24,8 +24,8 @@ from workbench.steering.view import RESID
 TESTED = {"llama", "mistral", "qwen2", "qwen3", "gemma2", "phi3", "gpt2", "gpt_neox", "bloom"}
 
 _SHORT_CHECK = 10
-_BATCH_TOKENS = {"cpu": 512}
-_ACCELERATOR_BATCH_TOKENS = 4096
+_BATCH_TOKENS = {"cpu": 1024}
+_ACCELERATOR_BATCH_TOKENS = 8192
 
 # For each model and state of its weights: whether a packing agreed, and up to what length it was tried.
 _checked: WeakKeyDictionary[Model, dict[tuple[Packing, str], tuple[bool, int]]] = WeakKeyDictionary()
@@ -60,8 +60,10 @@ def make_plan(network: Network, longest: int, decoding: bool = False) -> Plan:
         packings = [p for p in packings if get_args(Packing).index(p) >= get_args(Packing).index(wanted)]
     length = min(longest, _SHORT_CHECK) if tested or not network.is_bridge else longest
     known = {} if network.user_hooks else _checked.setdefault(network.model, {})
+    tokens = _BATCH_TOKENS.get(network.device.type, _ACCELERATOR_BATCH_TOKENS)
     for packing in packings:
-        plan = Plan(network, packing, _BATCH_TOKENS.get(network.device.type, _ACCELERATOR_BATCH_TOKENS))
+        # The plainer packings fetch a past for each of many more rows.
+        plan = Plan(network, packing, tokens if packing == "tree" else tokens // 2)
         agrees, tried = known.get((packing, network.target.weights), (True, 0))
         if agrees and tried < length:
             agrees, _ = known[packing, network.target.weights] = _agrees(plan, length), length

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import add
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from workbench.data import Question
@@ -20,6 +20,7 @@ from workbench.steering.probe import Probe, Readout
 from workbench.steering.view import View
 
 _SHRINKAGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_LAYERS_PER_PASS = 8  # each holds six d × d matrices
 
 Classes = Sequence[Moments]  # correct, then incorrect
 
@@ -27,19 +28,26 @@ Classes = Sequence[Moments]  # correct, then incorrect
 def fit_probe(
     bench: Bench, recipe: Probe, layers: Collection[int], questions: Sequence[Question]
 ) -> dict[int, Readout]:
-    def moments(views: list[View]) -> list[Moments]:
+    def tokens(views: list[View]) -> tuple[Float[Tensor, "token d"], Int[Tensor, " token"]]:
+        """Each answer token's state, and the number of its inner fold and class."""
         view = views[0]
-        states = view.resid * view.in_answer[..., None]
+        states, lengths = view.resid[view.in_answer], view.in_answer.sum(1)
         if recipe.pooled:
-            states = states.cumsum(1) / view.in_answer.cumsum(1).clamp(min=1)[..., None]
+            counts = view.in_answer.cumsum(1)[view.in_answer]
+            states = torch.cat([answer.cumsum(0) for answer in states.split(lengths.tolist())]) / counts[:, None]
         cells = [2 * (q % INNER_FOLDS) + (not questions[q].correct[option]) for q, option in view.options]
-        cell = torch.tensor(cells, device=states.device)[:, None]
-        return [Moments.of(states[view.in_answer & (cell == i)]) for i in range(2 * INNER_FOLDS)]
+        return states, lengths.new_tensor(cells).repeat_interleave(lengths)
 
-    totals: dict[int, list[Moments]] = {}
-    for layer, parts in bench.observe(questions, layers, moments, title="Fitting the probe"):
-        totals[layer] = list(map(add, totals[layer], parts)) if layer in totals else parts
-    return {layer: calibrated([cells[i : i + 2] for i in range(0, len(cells), 2)]) for layer, cells in totals.items()}
+    def one_pass(layers: Collection[int]) -> dict[int, Readout]:
+        totals: dict[int, list[Moments]] = {}
+        for layer, (states, cell) in bench.observe(questions, layers, tokens, title="Fitting the probe"):
+            parts = (Moments.of(states[cell == i]) for i in range(2 * INNER_FOLDS))
+            totals[layer] = list(map(add, totals[layer], parts) if layer in totals else parts)
+        return {n: calibrated([cells[i : i + 2] for i in range(0, len(cells), 2)]) for n, cells in totals.items()}
+
+    ordered = sorted(layers)
+    groups = (ordered[start : start + _LAYERS_PER_PASS] for start in range(0, len(ordered), _LAYERS_PER_PASS))
+    return {layer: readout for group in groups for layer, readout in one_pass(group).items()}
 
 
 def calibrated(folds: Sequence[Classes]) -> Readout:

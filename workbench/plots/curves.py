@@ -65,7 +65,7 @@ def drift_curves(source: Source) -> go.Figure:
     sets = dict(list(table.assign(root=np.sqrt(table["drift"])).groupby("prompts", sort=False)))
     titles = [f"drift on {label(prompts)} prompts" for prompts in sets]
     note = subtitle(table, "each point is one α, with the 95% interval of its accuracy")
-    figure = canvas("Accuracy against drift", note, 400, titles, shared_yaxes=True)
+    figure = canvas("Accuracy against drift", note, 480, titles, shared_yaxes=True)
     for panel, rows in enumerate(sets.values()):
         start = rows[(rows["alpha"] == 0) & (rows["drift"] == 0)].head(1)
         for (method, *_), own in rows.groupby(["method", "k", rows["alpha"] < 0], sort=False):
@@ -88,6 +88,9 @@ def drift_curves(source: Source) -> go.Figure:
             )
         if "chance" in table:
             marks.level(figure, "y", table["chance"].iloc[0], cell(panel), "chance")
+        if "text_classifier" in table:
+            look = {"color": theme.INK, "dash": "dash"}
+            marks.level(figure, "y", table["text_classifier"].iloc[0], cell(panel), "text classifier", **look)
         ticks = _root_ticks(rows["drift"].max())
         figure.update_xaxes(tickvals=np.sqrt(ticks), ticktext=[f"{tick:g}" for tick in ticks], **cell(panel))
     figure.update_xaxes(title="KL per token (nats, square-root scale)", tickangle=0)

@@ -87,7 +87,8 @@ def one_per_hue(run: Run) -> list[str]:
 
 def one_per_signal(run: Run) -> list[str]:
     """The first condition that uses each signal. The rules differ only after their first scaled layer."""
-    return list(pd.Series(settings.with_signals(run)).drop_duplicates().index)
+    signals = {name: str(run.conditions[name]["steering"]["signal"]) for name in settings.with_signals(run)}
+    return list(pd.Series(signals).drop_duplicates().index)
 
 
 def accuracy(run: Run) -> pd.DataFrame:
@@ -176,14 +177,17 @@ def generation(run: Run) -> pd.DataFrame:
 
 
 def drift_curves(run: Run) -> pd.DataFrame:
-    return analysis.drift(run).assign(chance=outcomes.chance(run))
+    table = analysis.drift(run).assign(chance=outcomes.chance(run))
+    if control.is_needed(run):
+        table["text_classifier"] = control.summary_row(run)["accuracy"].iloc[0]
+    return table[(table["drift"] > 0) | (table["condition"] == (settings.baseline(run) or table["condition"]))]
 
 
 def equal_drift(run: Run, against: str = "static", prompts: str | None = None) -> pd.DataFrame:
     """Every other method against one, on the benchmark's prompts where drift was measured on them."""
     curves = analysis.drift(run)
     prompts = prompts or min(curves["prompts"])
-    others = curves[~curves["condition"].isin([settings.baseline(run)]) & (curves["method"] != against)]
+    others = curves[(curves["drift"] > 0) & (curves["method"] != against)]
     measured = others.loc[others["prompts"] == prompts, "method"].unique()
     parts = [analysis.at_equal_drift(run, method, against, prompts) for method in measured]
     return pd.concat(parts, ignore_index=True).dropna(subset="difference") if parts else pd.DataFrame()

@@ -102,7 +102,8 @@ def separability(source: Source, pairing: str = "holds") -> go.Figure:
         figure.update_xaxes(tickvals=list(range(len(layers))), ticktext=[f"{x:.0f}" for x in layers])
         figure.update_xaxes(range=[-0.5, len(layers) - 0.5], showgrid=False)
     # A fixed least range keeps a difference of 0.01 from filling the plot.
-    figure.update_yaxes(autorangeoptions_include=[0.45, 0.55]).update_yaxes(title="AUC", col=1)
+    figure.update_yaxes(autorangeoptions_include=[min(0.45, table["auc"].min() - 0.02), 0.55])
+    figure.update_yaxes(title="AUC", col=1)
     return figure.update_xaxes(title="layer")
 
 

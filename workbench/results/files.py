@@ -57,6 +57,8 @@ def damaged(path: Path, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"{path} is damaged: {reason}") from error
 
 
-def check_version(found: int, newest: int, path: Path) -> None:
+def check_version(found: object, newest: int, path: Path) -> None:
+    if not isinstance(found, int | float):
+        raise InputError(f"{path} is damaged: its format_version is {found!r}, not a number")
     if found > newest:
         raise InputError(f"{path} has format version {found}, and this release reads up to {newest}; upgrade it")
