@@ -36,6 +36,7 @@ _HELD_OUT_SHARE = 1 / 4
 # Scores are sums over tokens and differ by tens of nats. Softening them lets near misses share the gradient.
 _TEMPERATURE = 4.0
 _PENALTY_RATE = 0.1
+_GRADIENT_COST = 5  # a token keeps its activations at every layer, so a step's gradient is summed over small chunks
 
 
 def fit_learned(bench: Bench, recipe: Learned, layers: Collection[int], questions: Sequence[Question]) -> Vectors:
@@ -52,6 +53,12 @@ def fit_learned(bench: Bench, recipe: Learned, layers: Collection[int], question
             {layer: float(size.mean()) * row for (layer, size), row in zip(sizes.items(), weights, strict=True)}
         )
 
+    def cost(question: int) -> float:
+        return _GRADIENT_COST * sum(len(reply.answer) for reply in encoded.replies[""][question])
+
+    def gradient(plan: Plan, chunk: list[int]) -> Float[Tensor, "layer d_model"]:
+        return torch.autograd.grad(_cross_entropy(plan, encoded, chunk, questions, vectors()), weights)[0]
+
     count = math.ceil(len(questions) / _QUESTIONS_PER_STEP)
     steps = [part for _ in range(recipe.epochs) for part in np.array_split(rng.permutation(len(questions)), count)]
     optimiser = torch.optim.Adam([weights], lr=recipe.rate)
@@ -59,13 +66,13 @@ def fit_learned(bench: Bench, recipe: Learned, layers: Collection[int], question
     penalty = 1.0
     with torch.enable_grad(), progress(len(steps), "Learning") as bar:
         for step in steps:
-            _cross_entropy(plan, encoded, step.tolist(), questions, vectors()).backward()
+            parts = in_chunks(plan, step.tolist(), cost, gradient)
+            weights.grad = torch.stack([part for _, part in parts]).sum(0) / len(step)
             some = rng.choice(kept, min(_ANCHORS_PER_STEP, len(kept)), replace=False).tolist()
             drift = _drift(anchor_plan, anchors, some, vectors())
             (penalty * drift).backward()
             penalty *= math.exp(_PENALTY_RATE * min(drift.item() / recipe.drift - 1, 1))
             optimiser.step()
-            optimiser.zero_grad()
             schedule.step()
             bar.update(1)
     learned = vectors()
@@ -113,4 +120,4 @@ def _cross_entropy(
         options.logsumexp(0) - options[torch.tensor(questions[q].correct)].logsumexp(0)
         for q, options in zip(chunk, scores.split([len(questions[q].correct) for q in chunk]), strict=True)
     ]
-    return torch.stack(losses).mean()
+    return torch.stack(losses).sum()

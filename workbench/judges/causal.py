@@ -70,6 +70,6 @@ def _p_yes(checkpoint: Checkpoint, prompts: Sequence[tuple[Ids, list[int]]]) -> 
         AutoModelForCausalLM,
         "auto",
         [ids for ids, _ in prompts],
-        lambda logits, ids: logits[len(ids) - 1, replies[ids]],
+        lambda logits, ids: logits[replies[ids]],
     )
     return np.asarray(softmax(logits, axis=1)[:, 0])

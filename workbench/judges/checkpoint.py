@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -78,14 +78,19 @@ class Checkpoint:
             raise WorkbenchError(f"the judge {self.name} gave a logit that is not finite")
         return table
 
-    def _logits(self, model: Any, batch: Sequence[Ids]) -> Float[Tensor, "input ..."]:
+    def _logits(self, model: Any, batch: Sequence[Ids]) -> Float[Tensor, "input logit"]:
+        """A classifier's logits, or a language model's at each input's last token."""
         rows = [torch.tensor(ids) for ids in batch]
         padded, mask = (
             torch.nn.utils.rnn.pad_sequence(each, batch_first=True).to(self._device)
             for each in (rows, [torch.ones_like(row) for row in rows])
         )
-        logits: Tensor = model(input_ids=padded, attention_mask=mask).logits
-        return logits
+        with ExitStack() as stack:
+            if (head := model.get_output_embeddings()) is not None:
+                last = torch.arange(len(rows)), mask.sum(1) - 1
+                stack.enter_context(head.register_forward_pre_hook(lambda _, states: states[0][last][:, None]))
+            logits: Tensor = model(input_ids=padded, attention_mask=mask).logits
+        return logits.flatten(1)
 
     def _load(self, kind: Any, dtype: str) -> Any:
         with self._fetching() as path:
