@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -41,3 +44,22 @@ def test_an_unknown_kernel_is_refused(monkeypatch):
     monkeypatch.setenv("UAS_KERNEL", "abacus")
     with pytest.raises(InputError, match="UAS_KERNEL"):
         fast_matmul()
+
+
+MANY_SHAPES = """
+import torch
+from benchmarks.measure import megabytes
+from workbench.engine.kernel import OneDnn
+
+with OneDnn():
+    for rows in range(1200, 200, -1):
+        torch.nn.functional.linear(torch.ones(rows, 512), torch.ones(512, 512))
+        if rows == 1100:
+            before = megabytes("VmRSS")
+print(megabytes("VmRSS") - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_does_not_grow_with_the_number_of_batch_shapes(pytestconfig):
+    assert float(subprocess.check_output([sys.executable, "-c", MANY_SHAPES], cwd=pytestconfig.rootpath)) < 50

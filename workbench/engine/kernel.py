@@ -22,6 +22,11 @@ from workbench.errors import InputError
 _WINNING_RATIO = 1.15
 _FEW_ROWS = 128
 
+# oneDNN and torch each keep compiled code for 1,024 shapes, and nearly every batch has a new one. Scattered through the
+# heap, that holds hundreds of megabytes. Both read their limit when they are first used.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+
 
 def _kernel(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
