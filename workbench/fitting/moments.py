@@ -24,6 +24,12 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
 
+    def __iadd__(self, other: "Moments") -> "Moments":
+        """For running totals, whose matrices would otherwise be made anew for each chunk and fragment the heap."""
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine.add_(theirs)
+        return self
+
     @property
     def mean(self) -> Float[Tensor, " d"]:
         return self.first / self.count

@@ -6,7 +6,7 @@ follows from each fold's and class's moments, so no token's state is kept.
 
 from collections.abc import Collection, Sequence
 from functools import reduce
-from operator import add
+from operator import add, iadd
 
 import torch
 from jaxtyping import Float, Int
@@ -42,7 +42,7 @@ def fit_probe(
         totals: dict[int, list[Moments]] = {}
         for layer, (states, cell) in bench.observe(questions, layers, tokens, title="Fitting the probe"):
             parts = (Moments.of(states[cell == i]) for i in range(2 * INNER_FOLDS))
-            totals[layer] = list(map(add, totals[layer], parts) if layer in totals else parts)
+            totals[layer] = list(map(iadd, totals[layer], parts) if layer in totals else parts)
         return {n: calibrated([cells[i : i + 2] for i in range(0, len(cells), 2)]) for n, cells in totals.items()}
 
     ordered = sorted(layers)
