@@ -78,7 +78,7 @@ def first_fold(runs):
 
 def transfer(out, data):
     steering, reading = first_fold(out.parent)
-    return wb.score(model("bfloat16"), data, {"base": None, **reading, **steering}, out=out)
+    return wb.score(model("bfloat16"), data, steering | reading, out=out)
 
 
 def fitted_generation(out):
