@@ -6,7 +6,6 @@ The results are remembered for as long as the model lives and its weights stay t
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from operator import iadd
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -98,7 +97,11 @@ def _measure(bench: Bench, wanted: set[Need], reference: Questions) -> dict[Need
     hooks = [PATTERN] if any(what == "heads" for what, _ in wanted) else []
     layers = {layer for _, layer in wanted}
     for _, found in bench.observe(reference, layers, reduce, streams=streams, hooks=hooks, title="Reference set"):
-        totals |= {need: iadd(totals[need], part) if need in totals else part for need, part in found.items()}
+        for need, part in found.items():
+            if need in totals:
+                totals[need] += part
+            else:
+                totals[need] = part
     return {need: _finish(need, totals.pop(need)) for need in list(totals)}
 
 
