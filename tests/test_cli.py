@@ -119,7 +119,13 @@ def launched(ranks, *arguments):
         where = ["--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1]]
     launcher = ["torch.distributed.run", "--nproc-per-node", ranks, *where, "-m"] if ranks > 1 else []
     command = list(map(str, [sys.executable, "-m", *launcher, "workbench", *arguments]))
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    # Tests that a shell started in the background ignore Ctrl-C, and a child would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.slow
